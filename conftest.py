@@ -1,0 +1,131 @@
+"""Fixtures for the tests and for the examples in the docs."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import servers
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_FOREIGN = ("APP_", "AWS_", "CONFOLD_", "CONSUL_", "GITHUB_", "SHOP_", "VAULT_")
+
+
+def _isolate(patch):
+    """Leave no way to reach a real cloud, metadata address or store."""
+    for name in list(os.environ):
+        if name.startswith(_FOREIGN) or name.lower().endswith("_proxy"):
+            patch.delenv(name)
+    nowhere = f"http://127.0.0.1:{servers.free_port()}"
+    stores = dict.fromkeys(["AWS_ENDPOINT_URL", "VAULT_ADDR", "CONSUL_HTTP_ADDR"], nowhere)
+    for name, value in {**servers.AWS_ENVIRONMENT, **stores}.items():
+        patch.setenv(name, value)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session():
+    with pytest.MonkeyPatch.context() as patch:
+        _isolate(patch)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+
+
+@pytest.fixture(scope="session")
+def _servers():
+    started = {}
+    yield started
+    for server in started.values():
+        server.__exit__()
+
+
+@pytest.fixture
+def serve(_servers, monkeypatch, request):
+    """Return a function that gives a running server of a kind, and points the environment at it.
+
+    The whole run shares one server of each kind, unless a test asks for its `own`.
+    """
+
+    def serve(kind, own=False):
+        try:
+            server = None if own else _servers.get(kind)
+            server = server or kind().__enter__()
+        except servers.NotInstalledError as error:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+        if own:
+            request.addfinalizer(server.__exit__)
+        else:
+            _servers[kind] = server
+        for name, value in server.variables().items():
+            monkeypatch.setenv(name, value)
+        return server
+
+    return serve
+
+
+@pytest.fixture
+def vault(serve):
+    return serve(servers.Vault)
+
+
+@pytest.fixture
+def minio(serve):
+    return serve(servers.Minio)
+
+
+@pytest.fixture
+def moto(serve):
+    return serve(servers.Moto)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Return a function that writes a file, byte for byte, and returns its relative name."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    return write
+
+
+@pytest.fixture
+def setenv(monkeypatch):
+    def setenv(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return setenv
+
+
+@pytest.fixture
+def cli():
+    """Return a function that runs the command in a new process."""
+
+    def cli(*arguments, stdin="", **options):
+        command = [sys.executable, "-m", "confold", *map(str, arguments)]
+        return subprocess.run(
+            command, input=stdin, capture_output=True, encoding="utf-8", timeout=60, **options
+        )
+
+    return cli

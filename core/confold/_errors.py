@@ -1,0 +1,133 @@
+"""Define the errors that confold raises. None of them ever holds a configuration value."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self, TypeVar
+
+T = TypeVar("T")
+
+
+class ConfigError(Exception):
+    """Something went wrong; `reason` says what kind, `path` and `source` say where."""
+
+    reason: ClassVar[str] = "invalid_source"
+
+    def __init__(self, message: str = "", *, path: str | None = None, source: str | None = None):
+        super().__init__(message)
+        self.path = path
+        self.source = source
+
+    def __str__(self) -> str:
+        # KeyError, a base of MissingError, would put the message in quotes.
+        return str(self.args[0]) if self.args else ""
+
+    def restated(self, message: str | None = None, *, source: str | None = None) -> Self:
+        """Return a copy with no traceback and no chained exception, since both can hold values."""
+        copy = type(self).__new__(type(self))
+        copy.args = (str(self) if message is None else message,)
+        vars(copy).update(vars(self), source=source or self.source)
+        return copy
+
+
+class MissingError(ConfigError, KeyError):
+    """A path, a required leaf or a variable is absent."""
+
+    reason = "missing"
+
+
+class TypeMismatchError(ConfigError):
+    """A value is not of the type that was asked for."""
+
+    reason = "type_mismatch"
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        path: str | None = None,
+        source: str | None = None,
+        expected: str | None = None,
+        actual: str | None = None,
+    ):
+        super().__init__(message, path=path, source=source)
+        self.expected = expected
+        self.actual = actual
+
+
+class ParseError(ConfigError):
+    """A document or a path is malformed, or ambiguous."""
+
+    reason = "parse_error"
+
+
+class ValidationFailedError(ConfigError):
+    """The values do not fit a schema."""
+
+    reason = "validation_failed"
+
+
+class NotFoundError(ConfigError):
+    """The store answered, and has no such file, object or secret."""
+
+    reason = "not_found"
+
+
+class DeniedError(ConfigError):
+    """The store refused the credentials, or there are none."""
+
+    reason = "denied"
+
+
+class UnavailableError(ConfigError):
+    """The store did not answer, or not properly. The request is tried a few more times."""
+
+    reason = "unavailable"
+
+
+class ThrottledError(UnavailableError):
+    """The store asked for fewer requests. The request is tried again until the timeout."""
+
+
+class TLSError(UnavailableError):
+    """The server could not be trusted. It is not tried again, and no cache stands in for it."""
+
+
+class InvalidSourceError(ConfigError):
+    """A source, pattern, manifest or plugin is set up wrongly."""
+
+    reason = "invalid_source"
+
+
+class LimitError(ConfigError):
+    """A document is too large or too deep."""
+
+    reason = "limit"
+
+
+class ConflictError(ConfigError):
+    """The target of a write changed since it was read."""
+
+    reason = "conflict"
+
+
+class ReadOnlyError(ConfigError):
+    """A change has nowhere that it may be written."""
+
+    reason = "read_only"
+
+
+def combined(errors: Sequence[ConfigError]) -> ConfigError:
+    """Return the first error, with a text that names them all."""
+    return errors[0].restated("\n".join(dict.fromkeys(map(str, errors))))
+
+
+def unknown(what: str, name: object, choices: Sequence[str]) -> InvalidSourceError:
+    """Return the error for a name that is not among `choices`."""
+    advice = f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."
+    return InvalidSourceError(f"unknown {what} {name!r}. {advice}")
+
+
+def pick(what: str, name: str, choices: Mapping[str, T]) -> T:
+    """Return the choice called `name`, or raise an error that lists them all."""
+    if name not in choices:
+        raise unknown(what, name, list(choices))
+    return choices[name]

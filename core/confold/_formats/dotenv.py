@@ -1,0 +1,94 @@
+"""Parse dotenv files."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dotenv.parser import parse_stream
+
+from confold._errors import ParseError
+from confold._formats import Parsed, Parser
+from confold._formats.slips import syntax_error
+from confold._tree.secrets import hint
+from confold._tree.values import MAX_BYTES, MAX_VALUES, Lined, SecretText, too_large, too_many
+
+_DOLLAR = re.compile(r"\$(?:\$|\{(?:([^${}:]*+)(:-[^${}]*+)?\})?)")
+_VALUE_START = re.compile(r"(?:export\s+)?(?:'[^']*'|[^=]*)\s*=[^\S\r\n]*")
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str
+    line: int
+    start: int
+    """The index of its first character."""
+    value_start: int
+    end: int
+    """The index after its comment and its line end."""
+
+
+def assignments(text: str) -> Iterator[Assignment]:
+    """Yield each `NAME=value` of the text, with no `${...}` replaced."""
+    end = 0
+    for entry in parse_stream(io.StringIO(text)):
+        # An entry's text, and so its line, includes the blank lines before it.
+        whole = entry.original.string
+        blank = len(whole) - len(whole.lstrip())
+        line = entry.original.line + whole.count("\n", 0, blank)
+        start, end = end + blank, end + len(whole)
+        if entry.key is None and not entry.error:
+            continue
+        head = _VALUE_START.match(text, start, end)
+        if entry.key is None or entry.value is None or not head:
+            advice = "Write NAME=value, and close every quote."
+            raise syntax_error("dotenv", text, line, None, advice)
+
+        yield Assignment(entry.key, entry.value, line, start, head.end(), end)
+
+
+def parse(text: str, expand: bool = False) -> list[Parsed]:
+    text = text.replace("\r\n", "\n")
+    data = Lined()
+    data.lines = {}
+    room = MAX_BYTES
+    for entry in assignments(text):
+        value = entry.value
+        if "${" in value and not text.startswith("'", entry.value_start):
+            value = _with_earlier_lines(entry, data, expand, room)
+        room -= len(value)
+        data[entry.name], data.lines[entry.name] = value, entry.line
+        if len(data) > MAX_VALUES:
+            raise too_many()
+    return [Parsed(data)]
+
+
+PARSER = Parser(parse, untyped=True, names="env")
+
+
+def _with_earlier_lines(entry: Assignment, earlier: Lined, expand: bool, room: int) -> str:
+    secret = False
+
+    def replace(token: re.Match[str]) -> str:
+        nonlocal secret, room
+        name, default = token.groups()
+        if token[0] == "$$" or (expand and not earlier.get(name) and default):
+            return token[0]
+        if name not in earlier or (default and not expand):
+            if expand:
+                return token[0]
+            raise ParseError(
+                f"the ${{ at line {entry.line} names no earlier line of this file. Put the value "
+                "in single quotes to keep it as it is, or set `expand: true` on the source."
+            )
+        value: str = earlier[name]
+        secret |= bool(hint(name)) or isinstance(value, SecretText)
+        room -= len(value)
+        if room < 0:
+            raise too_large()
+        # A lone final $ must not join what follows it into something that expands.
+        lone = expand and (len(value) - len(value.rstrip("$"))) % 2
+        return value + "$" if lone else value
+
+    value = _DOLLAR.sub(replace, entry.value)
+    return SecretText(value) if secret else value

@@ -1,0 +1,1 @@
+"""Run the pipeline: read every source, fold the layers, expand what asks for it."""

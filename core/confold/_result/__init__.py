@@ -1,0 +1,1 @@
+"""Hold the folded result, and answer questions about it."""

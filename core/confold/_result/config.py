@@ -1,0 +1,257 @@
+"""Define `Config`, the immutable result of a load."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn, TypeVar, overload
+
+from confold._errors import ConfigError, MissingError, ParseError, TypeMismatchError, pick
+from confold._result.conversions import to_bool, to_int, to_list, to_number, to_str
+from confold._result.explain import Explanation, explain, why_absent
+from confold._result.folded import Folded
+from confold._result.lookup import Found, Miss, look_up
+from confold._tree.filters import Rule, parse_rules
+from confold._tree.fold import Branch, Node, data_of, leaves_of
+from confold._tree.leaves import Leaf, Origin, Place, flatten
+from confold._tree.names import refuse_dotted_twins
+from confold._tree.paths import PathLike, format_path, leaf_paths, parse_path
+from confold._tree.patterns import Patterns
+from confold._tree.text import MASK, as_json, printable
+from confold._tree.values import SCALARS, checked, plain, type_name
+
+T = TypeVar("T")
+
+_REQUIRED: Any = object()
+_ABSENT: Any = object()
+_MOST_REMEMBERED = 500_000
+_MOST_IN_REPR = 40
+
+
+class Config:
+    """A folded tree in which every value knows where it came from.
+
+    It is immutable, safe across threads and picklable, and what it returns is the caller's own.
+
+    >>> import confold
+    >>> config = confold.load({"db": {"port": 5432, "password": "x"}}, {"db": {"port": 5433}})
+    >>> config["db.port"]
+    5433
+    >>> config
+    <Config db.port=5433 db.password=********>
+    """
+
+    __slots__ = ("_folded", "_scalars", "_views")
+    _folded: Folded
+    _views: Mapping[str, tuple[Rule, ...]]
+    _scalars: dict[PathLike, Any]
+    """The scalars read so far, by the path as the caller spelled it."""
+
+    def __init__(self, folded: Folded, views: Mapping[str, tuple[Rule, ...]]) -> None:
+        object.__setattr__(self, "_folded", folded)
+        object.__setattr__(self, "_views", views)
+        object.__setattr__(self, "_scalars", {})
+
+    def get(self, path: PathLike, default: Any = _REQUIRED) -> Any:
+        """Return the value at `path`. If it is absent, return `default` or raise `MissingError`."""
+        try:
+            return self._scalars[path]
+        except (KeyError, TypeError):
+            pass
+        return self._read(path, default)
+
+    __getitem__ = get
+
+    def has(self, path: PathLike) -> bool:
+        """Tell whether `get` would find `path`. Null is present. This never raises."""
+        try:
+            return path in self._scalars or not self._look_up(path).miss
+        except (ParseError, TypeError):
+            return False
+
+    __contains__ = has
+
+    @overload
+    def get_str(self, path: PathLike) -> str: ...
+    @overload
+    def get_str(self, path: PathLike, default: T) -> str | T: ...
+    def get_str(self, path: PathLike, default: Any = _REQUIRED) -> Any:
+        """Return text."""
+        return self._typed(path, default, "str", to_str)
+
+    @overload
+    def get_int(self, path: PathLike) -> int: ...
+    @overload
+    def get_int(self, path: PathLike, default: T) -> int | T: ...
+    def get_int(self, path: PathLike, default: Any = _REQUIRED) -> Any:
+        """Return an integer, or text of digits as one."""
+        return self._typed(path, default, "int", to_int)
+
+    @overload
+    def get_number(self, path: PathLike) -> float: ...
+    @overload
+    def get_number(self, path: PathLike, default: T) -> float | T: ...
+    def get_number(self, path: PathLike, default: Any = _REQUIRED) -> Any:
+        """Return a number, or decimal text as one."""
+        return self._typed(path, default, "number", to_number)
+
+    @overload
+    def get_bool(self, path: PathLike) -> bool: ...
+    @overload
+    def get_bool(self, path: PathLike, default: T) -> bool | T: ...
+    def get_bool(self, path: PathLike, default: Any = _REQUIRED) -> Any:
+        """Return a boolean, or true, false, yes, no, 1 or 0, in any case, as one."""
+        return self._typed(path, default, "bool", to_bool)
+
+    @overload
+    def get_list(self, path: PathLike) -> list[Any]: ...
+    @overload
+    def get_list(self, path: PathLike, default: T) -> list[Any] | T: ...
+    def get_list(self, path: PathLike, default: Any = _REQUIRED) -> Any:
+        """Return a list."""
+        return self._typed(path, default, "list", to_list)
+
+    def get_section(self, path: PathLike, schema: type[T]) -> T:
+        """Return what is at `path` as a pydantic model, a dataclass or a TypedDict."""
+        from confold._result.models import bind
+
+        segments = () if path == "" else parse_path(path)
+        found = look_up(self._folded.tree, segments)
+        if found.miss:
+            raise self._miss(path, found)
+        return bind(self._folded, segments, _value(found), schema)
+
+    def bind(self, schema: type[T]) -> T:
+        """Return the whole tree as a pydantic model, a dataclass or a TypedDict."""
+        return self.get_section("", schema)
+
+    def keys(self) -> list[str]:
+        """Return the path of every leaf, sorted."""
+        exact = self._folded.tree.case == "exact"
+        paths = leaf_paths((leaf.parent, leaf.key) for leaf in self._folded.leaves)
+        return sorted(paths if exact else map(str.lower, paths))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the whole tree, secrets included."""
+        return _copy(self._folded.tree.root)  # type: ignore[no-any-return]  # the root is a mapping
+
+    def origin(self, path: PathLike) -> Origin | None:
+        """Return where the value at `path` came from, or None for a subtree or an absent path."""
+        found = self._look_up(path)
+        return None if found.miss else found.origin
+
+    def is_secret(self, path: PathLike) -> bool:
+        """Tell whether what `get` returns for `path` is, or holds, a secret."""
+        found = self._look_up(path)
+        leaves = [] if found.miss else leaves_of(found.node)
+        return any(self._folded.is_secret(leaf.path) for leaf in leaves)
+
+    def explain(self, path: PathLike, *, reveal: bool = False) -> Explanation:
+        """Tell who supplied `path`, what that overrode, and what held a value back."""
+        return explain(self._folded, parse_path(path), reveal)
+
+    def view(
+        self,
+        name: str | None = None,
+        *,
+        allow: Patterns | None = None,
+        deny: Patterns | None = None,
+    ) -> "Config":
+        """Return what one of the manifest's views, or `allow` and `deny`, let through."""
+        named = () if name is None else pick("view", name, self._views)
+        return Config(self._folded.view(named + parse_rules(allow, deny)), self._views)
+
+    def child(self, mapping: Mapping[Any, Any]) -> "Config":
+        """Return this configuration with `mapping` as one more layer on top."""
+        data = checked(mapping)
+        if not isinstance(data, dict):
+            raise TypeMismatchError(
+                "a child's layer must be a mapping.", expected="mapping", actual=type_name(data)
+            )
+        tree = self._folded.tree.copy()
+        top = max((leaf.place.rank[0] for leaf in self._folded.leaves), default=0)
+        tree.fold(flatten(data, (), Place(Origin("child"), (top + 1, 0))))
+        refuse_dotted_twins(tree)
+        return Config(self._folded.with_tree(tree), self._views)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __repr__(self) -> str:
+        folded = self._folded
+        shown = [
+            f" {format_path(leaf.path)}="
+            + (MASK if folded.is_secret(leaf.path) else as_json(leaf.value))
+            for leaf in folded.leaves[:_MOST_IN_REPR]
+        ]
+        more = len(folded.leaves) - len(shown)
+        return printable(f"<Config{''.join(shown)}{f' and {more} more' if more else ''}>")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Config, (self._folded, self._views)
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("a Config is immutable. Use child() to put values on top of it.")
+
+    __delattr__ = __setattr__
+
+    def _look_up(self, path: PathLike) -> Found:
+        return look_up(self._folded.tree, parse_path(path))
+
+    def _read(self, path: PathLike, default: Any) -> Any:
+        found = self._look_up(path)
+        if found.miss is Miss.ABSENT and default is not _REQUIRED:
+            return default
+        if found.miss:
+            raise self._miss(path, found)
+        value = _value(found)
+        if type(value) in SCALARS and len(self._scalars) < _MOST_REMEMBERED:
+            self._scalars[path] = value
+        return value
+
+    def _typed(
+        self, path: PathLike, default: Any, expected: str, convert: Callable[[Any], Any]
+    ) -> Any:
+        value = self.get(path, _REQUIRED if default is _REQUIRED else _ABSENT)
+        if value is _ABSENT:
+            return default
+        converted = convert(value)
+        if converted is None:
+            raise _mismatch(path, self._look_up(path), expected)
+        return converted
+
+    def _miss(self, path: PathLike, found: Found) -> ConfigError:
+        if found.miss is Miss.NOT_A_LIST:
+            return _mismatch(path, found, "list")
+        segments = parse_path(path)
+        notes = why_absent(self._folded, segments, found)[:3]
+        reasons = "".join(f" {note.kind.capitalize()}: {note}." for note in notes)
+        source = next((note.origin.source for note in notes if note.origin), None)
+        text = format_path(segments)
+        return MissingError(f"{text} is missing.{reasons}", path=text, source=source)
+
+
+def folded_of(config: Config) -> Folded:
+    """Give the rest of the package what is inside a `Config`."""
+    return config._folded
+
+
+def _copy(node: Node) -> Any:
+    return data_of(node, _plain_value)
+
+
+def _plain_value(leaf: Leaf) -> Any:
+    return leaf.value if type(leaf.value) in SCALARS else plain(leaf.value)
+
+
+def _value(found: Found) -> Any:
+    return _copy(found.value) if isinstance(found.value, Branch) else plain(found.value)
+
+
+def _mismatch(path: PathLike, found: Found, expected: str) -> TypeMismatchError:
+    segments, origin, actual = parse_path(path), found.origin, type_name(found.value)
+    return TypeMismatchError(
+        f"cannot read {format_path(segments[: found.depth])} as {expected}: its value"
+        f"{f' from {origin}' if origin else ''} is of type {actual}.",
+        path=format_path(segments),
+        source=origin.source if origin else None,
+        expected=expected,
+        actual=actual,
+    )

@@ -1,0 +1,142 @@
+"""Say why a path has its value, or has none."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from confold._result.folded import Folded
+from confold._result.lookup import Found, look_up
+from confold._tree.filters import Filter
+from confold._tree.fold import Branch, leaves_of
+from confold._tree.leaves import Leaf, Origin
+from confold._tree.paths import Keys, Segment, format_path, key_folder
+from confold._tree.text import MASK, as_json, printable
+from confold._tree.values import type_name
+
+_MOST_KEYS_TO_COMPARE = 2000
+
+
+class Note(NamedTuple):
+    """One fact about a path."""
+
+    kind: Literal["from", "overrides", "erased by", "held back", "hidden", "skipped", "nearest"]
+    origin: Origin | None = None
+    detail: str = ""
+
+    def __str__(self) -> str:
+        where = str(self.origin or "")
+        if self.origin and self.origin.source not in where:
+            where += f" [{self.origin.source}]"
+        return ": ".join(filter(None, (where, self.detail)))
+
+
+class Explanation(NamedTuple):
+    """The story of one path. Its `str` is meant for people."""
+
+    path: str
+    status: Literal["leaf", "subtree", "absent"]
+    value: str | None
+    """A leaf's value as JSON, or the mask."""
+    notes: tuple[Note, ...]
+
+    def __str__(self) -> str:
+        state = {"leaf": f"= {self.value}", "subtree": "is a subtree", "absent": "is absent"}
+        lines = [f"{self.path} {state[self.status]}"]
+        lines += [f"  {note.kind:9}  {note}" for note in self.notes]
+        return "\n".join(map(printable, lines))
+
+
+def explain(folded: Folded, segments: tuple[Segment, ...], reveal: bool) -> Explanation:
+    found, path = look_up(folded.tree, segments), format_path(segments)
+    skipped = [Note("skipped", Origin(name), reason) for name, reason in folded.skipped]
+    if found.miss:
+        return Explanation(path, "absent", None, (*why_absent(folded, segments, found), *skipped))
+    held = _held(folded, found.node.path)
+    if isinstance(found.node, Branch):
+        return Explanation(path, "subtree", None, (*_suppliers(found.node), *held, *skipped))
+
+    def shown(leaf: Leaf, value: Any) -> str:
+        return MASK if not reveal and folded.is_secret(leaf.path) else as_json(value)
+
+    notes = [Note("from", found.origin)]
+    for loser, _ in _losers(folded, found.node.path):
+        name = f"{format_path(loser.path)} = " if loser.parent != found.node.parent else ""
+        notes.append(Note("overrides", loser.origin, name + shown(loser, loser.value)))
+    return Explanation(path, "leaf", shown(found.node, found.value), (*notes, *held, *skipped))
+
+
+def why_absent(folded: Folded, segments: tuple[Segment, ...], found: Found) -> list[Note]:
+    """Return what erased or hid a path, or else what is nearest to it. No note has a value."""
+    keys = _leading_keys(segments)
+    notes = []
+    if not isinstance(found.node, Leaf) or len(found.node.path) < len(keys):
+        erasers = {
+            victor: format_path(victor.path)
+            for loser, victor in _losers(folded, keys)
+            if len(loser.path) >= len(keys) > len(victor.path)
+        }
+        notes += [Note("erased by", leaf.origin, f"it sets {at}") for leaf, at in erasers.items()]
+        notes += _held(folded, keys)
+        if folded.rules and (reason := Filter(folded.rules, folded.tree.case).holds_all(keys)):
+            notes.append(Note("hidden", None, f"by the view: {reason}"))
+    return notes or _nearest(folded, segments, found)
+
+
+def _leading_keys(segments: tuple[Segment, ...]) -> Keys:
+    keys = []
+    for segment in segments:
+        if not isinstance(segment, str):
+            break
+        keys.append(segment)
+    return tuple(keys)
+
+
+def _losers(folded: Folded, keys: Keys) -> list[tuple[Leaf, Leaf]]:
+    """Return what was displaced at or beneath a path, highest first, each with what did it."""
+    pairs = zip(reversed(folded.tree.losers), reversed(folded.tree.victors), strict=True)
+    return [pair for pair in pairs if _starts_with(folded, pair[0].path, keys)]
+
+
+def _held(folded: Folded, keys: Keys) -> list[Note]:
+    notes = []
+    for leaf, reason, unread in folded.held:
+        path = leaf.path
+        if _starts_with(folded, path, keys) or (unread and _starts_with(folded, keys, path)):
+            what = f"{format_path(path)}, never read, " if unread else f"{format_path(path)}, "
+            exact = len(path) == len(keys) and not unread
+            notes.append(Note("held back", leaf.origin, ("" if exact else what) + reason))
+    return notes
+
+
+def _starts_with(folded: Folded, path: Keys, start: Keys) -> bool:
+    normal = key_folder(folded.tree.case)
+    if len(path) < len(start) or (start and normal(path[len(start) - 1]) != normal(start[-1])):
+        return False
+    return all(normal(a) == normal(b) for a, b in zip(path, start, strict=False))
+
+
+def _suppliers(branch: Branch) -> Iterator[Note]:
+    counts: dict[tuple[int, str], int] = {}
+    for leaf in leaves_of(branch):
+        source = leaf.place.rank[0], leaf.place.origin.source
+        counts[source] = counts.get(source, 0) + 1
+    for (_, name), count in sorted(counts.items(), reverse=True):
+        yield Note("from", Origin(name), f"{count} {'leaf' if count == 1 else 'leaves'}")
+
+
+def _nearest(folded: Folded, segments: tuple[Segment, ...], found: Found) -> list[Note]:
+    from difflib import get_close_matches
+
+    reached, wanted = segments[: found.depth], segments[found.depth]
+    if isinstance(found.value, list):
+        what = f"{format_path(reached)} is a list of {len(found.value)}"
+        return [Note("nearest", found.origin, what)]
+    if not isinstance(found.value, dict) or not isinstance(wanted, str):
+        what = f"{format_path(reached)} is of type {type_name(found.value)}"
+        return [Note("nearest", found.origin, what)]
+    # The keys inside a secret list are part of its value.
+    hidden = isinstance(found.node, Leaf) and folded.is_secret(found.node.path)
+    keys = [] if hidden else list(found.value)[:_MOST_KEYS_TO_COMPARE]
+    rest = ".".join(_leading_keys(segments[found.depth :])).lower()
+    dotted = [key for key in keys if f"{rest}.".startswith(f"{key.lower()}.")]
+    close = dotted[:1] or get_close_matches(wanted.lower(), keys, 1)
+    return [Note("nearest", None, format_path((*reached, *close)))] if reached or close else []

@@ -1,0 +1,1 @@
+"""Describe sources, find their backends, and fetch from them side by side."""

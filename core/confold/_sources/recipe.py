@@ -1,0 +1,89 @@
+"""Turn the arguments of `load` into the sources to fold."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from confold._errors import InvalidSourceError, pick, unknown
+from confold._sources.source import Source, SourceLike
+from confold._tree.filters import Rule
+from confold._tree.paths import CASES, Case
+
+
+class Recipe(NamedTuple):
+    sources: list[Source]
+    """Lowest first."""
+    case: Case
+    rules: tuple[Rule, ...]
+    """The filter on the folded result."""
+    views: dict[str, tuple[Rule, ...]]
+    skipped: list[str]
+    profile: str | None = None
+    shared: frozenset[Source] = frozenset()
+    """The sources that other profiles read too."""
+
+
+def make_recipe(
+    given: Sequence[SourceLike] = (),
+    manifest: str | os.PathLike[str] | None = None,
+    profile: str | None = None,
+    view: str | None = None,
+    skip: str | Iterable[str] = (),
+    case: Case | None = None,
+) -> Recipe:
+    """Sources that are given replace the manifest, unless it is named too: then they go on top."""
+    if case not in (None, *CASES):
+        raise unknown("case", case, CASES)
+    if given and manifest is None:
+        if profile is not None:
+            raise InvalidSourceError(
+                f"the profile {profile!r} needs a manifest, which sources given alone replace. "
+                "Name the manifest too, and they go on top of it."
+            )
+        recipe, elsewhere = Recipe([], "fold", (), {}, []), list[str]()
+    else:
+        recipe, elsewhere = _from_manifest(manifest, profile)
+    sources = recipe.sources + [Source(source) for source in given]
+    skipped = [skip] if isinstance(skip, str) else list(skip)
+    names = [source.name for source in sources]
+    for name in skipped:
+        if name not in names and name not in elsewhere:
+            raise unknown("source", name, names)
+    return recipe._replace(
+        sources=[source for source in sources if source.name not in skipped],
+        case=case or recipe.case,
+        rules=() if view is None else pick("view", view, recipe.views),
+        skipped=[name for name in skipped if name in names],
+    )
+
+
+def _from_manifest(
+    path: str | os.PathLike[str] | None, profile: str | None
+) -> tuple[Recipe, list[str]]:
+    """Return the recipe for a profile, and the names of the sources that it leaves out."""
+    from confold._sources.manifest import read_manifest
+
+    manifest = read_manifest(path)
+    choices = manifest.profiles
+    if choices or any(entry.varies for entry in manifest.entries):
+        profile = profile or os.environ.get("CONFOLD_PROFILE")
+        if not profile:
+            raise InvalidSourceError(
+                "no profile was chosen, and there is no default. Give one, or set CONFOLD_PROFILE."
+                + (f" Choose from: {', '.join(choices)}." if choices else "")
+            )
+        if choices and profile not in choices:
+            raise unknown("profile", profile, choices)
+    elif profile is not None:
+        raise unknown("profile", profile, [])
+    sources, shared, elsewhere = [], set(), []
+    for entry in manifest.entries:
+        source = entry.source(profile)
+        if entry.profiles is not None and profile not in entry.profiles:
+            elsewhere.append(source.name)
+            continue
+        sources.append(source)
+        if profile and not entry.varies and (entry.profiles or choices) != [profile]:
+            shared.add(source)
+    case = manifest.case or "fold"
+    return Recipe(sources, case, (), manifest.views, [], profile, frozenset(shared)), elsewhere

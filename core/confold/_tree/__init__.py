@@ -1,0 +1,1 @@
+"""Name, filter and fold leaves. Everything here is pure: no I/O."""

@@ -1,0 +1,110 @@
+"""Flatten a document into leaves that know where they came from."""
+
+from typing import Any, Literal, NamedTuple
+
+from confold._tree.paths import Keys, format_path
+from confold._tree.values import Lined
+
+Names = Literal["literal", "dotted", "env"]
+Identity = tuple[tuple[int, int], Keys, Keys]
+
+
+class Origin(NamedTuple):
+    """Where a value came from."""
+
+    source: str
+    """The source's name."""
+    location: str | None = None
+    """The file, object, secret or variable."""
+    line: int | None = None
+    version: str | int | None = None
+    stale: bool = False
+    """True if the source was unavailable and its cache stood in."""
+
+    def __str__(self) -> str:
+        notes = [f"version {self.version}"] if isinstance(self.version, int) else []
+        notes += ["stale"] if self.stale else []
+        where = (self.location or self.source) + (f":{self.line}" if self.line else "")
+        return f"{where} ({', '.join(notes)})" if notes else where
+
+
+class Place(NamedTuple):
+    """What the leaves of one document have in common."""
+
+    origin: Origin
+    rank: tuple[int, int] = (0, 0)
+    """Its layer: the position of its source, then of the layer in that source."""
+    mount: Keys = ()
+    """The path above its keys: the source's `at`, then the document's own path."""
+    names: Names | None = None
+    """How its keys are read. None is literally, though nobody said so."""
+    prefix: str = ""
+    untyped: bool = False
+    """Its store or format has no types, so its text takes the type of what it overrides."""
+    secret: bool = False
+    expand: bool = False
+
+
+class Leaf:
+    """One value at one path.
+
+    Siblings share one `parent` tuple, so later steps work out a parent once for all of them.
+    The steps of a load adjust a leaf in place; once it is folded, it never changes.
+    """
+
+    __slots__ = ("key", "line", "moved_from", "parent", "place", "secret", "value")
+
+    def __init__(self, parent: Keys, key: str, value: Any, place: Place, line: int | None) -> None:
+        self.parent = parent
+        self.key = key
+        self.value = value
+        self.place = place
+        self.line = line
+        self.secret = False
+        """Marked secret on its own account. `secrets` has the other ways to be one."""
+        self.moved_from: Keys | None = None
+
+    @property
+    def path(self) -> Keys:
+        return (*self.parent, self.key)
+
+    @property
+    def stored(self) -> Keys:
+        """Its keys as its document spells them."""
+        return self.moved_from or self.path[len(self.place.mount) :]
+
+    @property
+    def identity(self) -> "Identity":
+        """The same in every fold of its document, and for all leaves cut from one text."""
+        return self.place.rank, self.place.mount, self.stored
+
+    @property
+    def origin(self) -> Origin:
+        return self.place.origin._replace(line=self.line)
+
+    def move(self, parent: Keys, key: str) -> None:
+        self.moved_from = self.stored
+        self.parent = parent
+        self.key = key
+
+    def __repr__(self) -> str:
+        return f"<Leaf {format_path(self.path)} from {self.origin}>"
+
+
+def flatten(data: dict[str, Any], parent: Keys, place: Place) -> list[Leaf]:
+    """Return the leaves of `data`, beneath `parent`, in document order."""
+    leaves: list[Leaf] = []
+    _collect(data, parent, place, leaves)
+    return leaves
+
+
+_NO_LINES: dict[str, int] = {}
+
+
+def _collect(data: dict[str, Any], parent: Keys, place: Place, leaves: list[Leaf]) -> None:
+    line_of = (data.lines if isinstance(data, Lined) else _NO_LINES).get
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            _collect(value, (*parent, key), place, leaves)
+        else:
+            leaves.append(Leaf(parent, key, value, place, line_of(key)))

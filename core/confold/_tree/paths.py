@@ -1,0 +1,126 @@
+r"""Convert between a path's text and its segments.
+
+>>> parse_path(r"labels.example\.com.hosts[0]")
+('labels', 'example.com', 'hosts', 0)
+>>> format_path(("loggers", "", "odd[key]", 2))
+'loggers."".odd\\[key\\][2]'
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from types import EllipsisType
+from typing import Literal
+
+from confold._errors import ParseError
+
+Keys = tuple[str, ...]
+Segment = str | int | EllipsisType
+"""A key, an index, or `...` for `[*]`, the whole list."""
+PathLike = str | tuple[str | int, ...]
+Case = Literal["fold", "lower", "exact"]
+CASES = ("fold", "lower", "exact")
+
+_STEP = re.compile(r"((?:[^.\[\]\\]|\\.)*+)((?:\[[^\[\]]*+\])*+)(\.|\Z)", re.DOTALL)
+_INDEX = re.compile(r"[0-9]{1,18}")
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_SPECIAL = re.compile(r'[.\[\]\\*]|\A\s|\s\Z|\A"(?="\Z)')
+
+
+def key_folder(case: Case) -> Callable[[str], str]:
+    """Return the function that gives equal results for keys that are the same under `case`."""
+    return str if case == "exact" else str.lower
+
+
+def parse_path(path: PathLike) -> tuple[Segment, ...]:
+    """Return the segments of a path, given as text or as a tuple of literal segments."""
+    if isinstance(path, str):
+        return _parse_text(path)
+    if isinstance(path, tuple) and path and all(map(_is_segment, path)):
+        return path
+    raise ParseError("malformed path: give text, or a tuple of keys and of indices from 0.")
+
+
+def parse_keys(path: PathLike) -> Keys:
+    """Return the segments of a path that may not reach into a list."""
+    segments = parse_path(path)
+    keys = tuple(key for key in segments if isinstance(key, str))
+    if keys != segments:
+        raise malformed(format_path(segments), "a list is one value here, so leave out the index")
+    return keys
+
+
+def format_path(segments: Iterable[Segment]) -> str:
+    """Return the text that `parse_path` reads as these segments."""
+    return "".join(map(_format_segment, segments)).removeprefix(".")
+
+
+def leaf_paths(leaves: Iterable[tuple[Keys, str]]) -> Iterator[str]:
+    """Format many paths, each given as a parent and a key. Siblings share the parent's text."""
+    last: Keys = ()
+    prefix = ""
+    for parent, key in leaves:
+        if parent is not last:
+            last, prefix = parent, format_path(parent) + "." if parent else ""
+        yield prefix + (key if key.isidentifier() else _format_segment(key)[1:])
+
+
+def scan(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each key of a path or pattern, still escaped, with the indices that follow it."""
+    position, more = 0, True
+    while more:
+        step = _STEP.match(text, position)
+        if not step:
+            raise malformed(text, r"a bracket or backslash is out of place; escape it, as in \[")
+        key, indices, dot = step.groups()
+        if not key:
+            raise malformed(text, 'a segment is empty; write "" for the empty key')
+        bare = without_escapes(key)
+        if bare != bare.strip():
+            raise malformed(text, "a segment starts or ends with white space; remove or escape it")
+        yield key, indices[1:-1].split("][") if indices else []
+        position, more = step.end(), bool(dot)
+
+
+def unescape(key: str) -> str:
+    """Return the key that one scanned segment spells."""
+    return "" if key == '""' else _ESCAPE.sub(r"\1", key)
+
+
+def without_escapes(key: str) -> str:
+    """Return a scanned segment with each escaped character made harmless."""
+    return _ESCAPE.sub("_", key)
+
+
+def malformed(text: str, problem: str) -> ParseError:
+    return ParseError(f"malformed path {text!r}: {problem}.", path=text)
+
+
+@lru_cache(maxsize=4096)
+def _parse_text(text: str) -> tuple[Segment, ...]:
+    if text.replace(".", "_").isidentifier() and all(keys := text.split(".")):
+        return tuple(keys)
+    segments: list[Segment] = []
+    for key, indices in scan(text):
+        if key in ("*", "**"):
+            raise malformed(text, r"wildcards belong in patterns; write \* for a star in a key")
+        segments.append(unescape(key))
+        for index in indices:
+            if index != "*" and not _INDEX.fullmatch(index):
+                raise malformed(text, r"an index counts up from 0; write \[ for a bracket in a key")
+            segments.append(... if index == "*" else int(index))
+    if ... in segments[:-1]:
+        raise malformed(text, "[*] is the whole list, so nothing can follow it")
+    return tuple(segments)
+
+
+def _is_segment(segment: object) -> bool:
+    return isinstance(segment, str) or (type(segment) is int and segment >= 0)
+
+
+def _format_segment(segment: Segment) -> str:
+    if not isinstance(segment, str):
+        return "[*]" if segment is ... else f"[{segment}]"
+    if segment.isidentifier():
+        return "." + segment
+    return "." + (_SPECIAL.sub(r"\\\g<0>", segment) or '""')

@@ -1,0 +1,88 @@
+"""Give text from an untyped place the type of the value that it overrides."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from confold._errors import ConfigError, TypeMismatchError
+from confold._tree.fold import Branch, Tree
+from confold._tree.leaves import Leaf, flatten
+from confold._tree.paths import format_path
+from confold._tree.values import BOOLEANS, SecretText, checked, decimal
+
+_SWITCHES = {**BOOLEANS, "on": True, "off": False}
+_PLAIN_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+
+
+def typed_like(text: str, old: Any) -> Any:
+    """Return `text` as the type of `old` if it is spelled as one, else as it is.
+
+    >>> typed_like("5433", 5432), typed_like("0042", 7), typed_like("a,b", [])
+    (5433, '0042', ['a', 'b'])
+    """
+    if isinstance(old, bool):
+        if text and text.lower() not in _SWITCHES:
+            raise TypeMismatchError(
+                "it overrides a boolean, and is not one. Write true or false.",
+                expected="bool",
+                actual="str",
+            )
+        return _SWITCHES.get(text.lower(), text)
+    if isinstance(old, int | float):
+        return decimal(text) if _PLAIN_DECIMAL.fullmatch(text) else text
+    if isinstance(old, list):
+        items = _from_json(text, "[")
+        return items if items is not None else text.split(",") if text else []
+    if isinstance(old, dict):
+        mapping = _from_json(text, "{")
+        return text if mapping is None else mapping
+    return text
+
+
+def retype(
+    leaves: Iterable[Leaf],
+    tree: Tree,
+    is_text: Callable[[Leaf], bool],
+    passes: Callable[[Leaf], bool],
+) -> Iterator[Leaf]:
+    """Retype each leaf that `is_text` by what `tree` has at its path.
+
+    Text that does not fit is an error only if it `passes` the filter.
+    """
+    for leaf in leaves:
+        old = tree.find(leaf.path) if isinstance(leaf.value, str) and is_text(leaf) else None
+        if old is not None:
+            leaf.secret |= isinstance(leaf.value, SecretText)
+            failure = _retype(leaf, old if isinstance(old, Branch) else old.value)
+            if failure and passes(leaf):
+                raise failure
+        if isinstance(leaf.value, dict) and leaf.value:
+            yield from _split(leaf)
+        else:
+            yield leaf
+
+
+def _retype(leaf: Leaf, old: Any) -> ConfigError | None:
+    try:
+        leaf.value = typed_like(leaf.value, old)
+    except ConfigError as error:
+        error.path = format_path(leaf.path)
+        message = f"cannot use {error.path} from {leaf.origin}: {error}"
+        return error.restated(message, source=leaf.origin.source)
+    return None
+
+
+def _split(whole: Leaf) -> Iterator[Leaf]:
+    for leaf in flatten(whole.value, whole.path, whole.place):
+        leaf.line, leaf.secret, leaf.moved_from = whole.line, whole.secret, whole.stored
+        yield leaf
+
+
+def _from_json(text: str, opener: str) -> Any:
+    if not text.lstrip().startswith(opener):
+        return None
+    try:
+        return checked(json.loads(text, parse_float=decimal, parse_constant=str))
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,199 @@
+"""Define the data that a leaf can hold.
+
+Values are plain data, with a few subclasses that remember what a parser saw. `plain` strips those
+before a value reaches a program.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from typing import Any
+
+from confold._errors import InvalidSourceError, LimitError, ParseError
+from confold._tree.paths import Segment, format_path
+
+MAX_BYTES = 32 * 1024 * 1024
+MAX_DEPTH = 128
+MAX_VALUES = 2_000_000
+
+SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+_INTEGER = re.compile(r"[-+]?[0-9]+")
+
+
+class Lined(dict[str, Any]):
+    """A mapping that knows the line, from 1, of each of its keys."""
+
+    __slots__ = ("lines",)
+    lines: dict[str, int]
+
+
+class SpelledInt(int):
+    """An integer that was not written the way Python prints it, such as `0x1F`."""
+
+    text: str
+
+
+class SpelledFloat(float):
+    """A float that was not written the way Python prints it, such as `3.10`."""
+
+    text: str
+
+
+class SecretText(str):
+    """Text that a secret was expanded into."""
+
+    __slots__ = ()
+
+
+class Tagged:
+    """Stands in for a YAML value whose tag confold does not construct."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+_UNMARKED: dict[type, Any] = {SpelledInt: int, SpelledFloat: float, SecretText: str.__str__}
+_BASES: dict[type, Any] = {str: str.__str__, int: int, float: float, bytearray: bytes}
+
+
+def spelled(number: int | float, text: str) -> int | float:
+    """Return `number`, remembering `text` if it would print differently."""
+    if repr(number) == text:
+        return number
+    marked = SpelledInt(number) if isinstance(number, int) else SpelledFloat(number)
+    marked.text = text
+    return marked
+
+
+def decimal(text: str) -> int | float | str:
+    """Return the number that decimal `text` spells, or the text itself if that overflows."""
+    try:
+        number = int(text) if _INTEGER.fullmatch(text) else float(text)
+    except ValueError:
+        return text
+    return text if number in (math.inf, -math.inf) else spelled(number, text)
+
+
+def plain(value: Any) -> Any:
+    """Return a deep copy made of built-in types alone."""
+    kind = type(value)
+    if kind in SCALARS:
+        return value
+    if kind is list:
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return _UNMARKED[kind](value) if kind in _UNMARKED else value
+
+
+def type_name(value: object) -> str:
+    """Return what errors call the type of `value`."""
+    if isinstance(value, dict):
+        return "mapping"
+    kinds = (bool, int, float, str, bytes, list)
+    return next((kind.__name__ for kind in kinds if isinstance(value, kind)), "null")
+
+
+def same(left: Any, right: Any) -> bool:
+    """Tell whether two values are equal, where `1`, `1.0` and `True` all differ."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    if isinstance(left, float) and isinstance(right, float):
+        # As text 3.1 is not 3.10, and NaN is itself.
+        return getattr(left, "text", repr(left)) == getattr(right, "text", repr(right))
+    return bool(left == right) and (
+        type(left) is type(right) or type_name(left) == type_name(right)
+    )
+
+
+def scalars(value: Any) -> Iterator[Any]:
+    """Yield every scalar in `value`, however deep."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from scalars(item)
+    else:
+        yield value
+
+
+def map_text(function: Callable[[str], str], value: Any) -> Any:
+    """Return a copy of `value` with `function` applied to all text in it, keys apart."""
+    if isinstance(value, list):
+        return [map_text(function, item) for item in value]
+    if isinstance(value, dict):
+        mapping = copy(value)
+        mapping.update({key: map_text(function, item) for key, item in value.items()})
+        return mapping
+    return function(value) if isinstance(value, str) else value
+
+
+def too_deep() -> LimitError:
+    return LimitError(f"it nests more than {MAX_DEPTH} deep. Flatten it.")
+
+
+def too_many() -> LimitError:
+    return LimitError(f"it has more than {MAX_VALUES:,} values, counting aliases. Split it up.")
+
+
+def too_large() -> LimitError:
+    return LimitError(f"it is larger than {MAX_BYTES >> 20} MiB. Split it up.")
+
+
+def checked(data: object, convert: Callable[[Any], Any] | None = None) -> Any:
+    """Return a private copy of `data` with text keys, refusing what is not plain data.
+
+    `convert` may first turn a scalar of another type into plain data.
+    """
+    room = MAX_VALUES
+
+    def rebuild(value: Any, path: tuple[Segment, ...]) -> Any:
+        nonlocal room
+        if not isinstance(value, Mapping | list | tuple):
+            return _scalar(convert(value) if convert else value, path)
+        room -= len(value)
+        if room < 0:
+            raise too_many()
+        if len(path) >= MAX_DEPTH:
+            raise too_deep()
+        if not isinstance(value, Mapping):
+            return [
+                v if type(v) in SCALARS else rebuild(v, (*path, i)) for i, v in enumerate(value)
+            ]
+        mapping = {}
+        for key, item in value.items():
+            name = key if type(key) is str else _key(key, path)
+            if name in mapping:
+                where = format_path((*path, name))
+                raise ParseError(f"the key {where} appears twice. Remove one.", path=where)
+            mapping[name] = item if type(item) in SCALARS else rebuild(item, (*path, name))
+        return mapping
+
+    return data if type(data) in SCALARS else rebuild(data, ())
+
+
+def _scalar(value: Any, path: tuple[Segment, ...]) -> Any:
+    if type(value) in SCALARS or type(value) in _UNMARKED:
+        return value
+    for kind, unwrap in _BASES.items():
+        if isinstance(value, kind):
+            return unwrap(value)
+    where = format_path(path)
+    raise InvalidSourceError(
+        f"{where or 'the value'} is a {type(value).__name__}, which is not plain data. "
+        "Give text, a number, a boolean, bytes, null, a list or a mapping.",
+        path=where or None,
+    )
+
+
+def _key(key: object, path: tuple[Segment, ...]) -> str:
+    if key is None or isinstance(key, bool):
+        return "null" if key is None else str(key).lower()
+    if isinstance(key, str | int | float):
+        return str(_scalar(key, path))
+    raise InvalidSourceError(
+        f"a key of {format_path(path) or 'the mapping'} is a {type(key).__name__}. Use text keys."
+    )

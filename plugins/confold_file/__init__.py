@@ -1,0 +1,114 @@
+"""Read and write files: `base.yaml`, `file:///etc/app.yaml` or `conf.d/*.yaml`."""
+
+import errno
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import confold
+
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_COARSEST_CLOCK_NS = 2_000_000_000
+
+
+class Files(confold.Backend):
+    writable = True
+    known_options = ()
+
+    def __init__(self, source: confold.Source) -> None:
+        self._base = source.base
+        self._path = os.path.expanduser(source.path)
+        # Kept, so that a program that changes its folder still reloads the same files.
+        self._start = "" if os.path.isabs(os.path.join(self._base, self._path)) else os.getcwd()
+
+    def read(self, request: confold.Request) -> list[confold.Document]:
+        return [self._document(request, location) for location in self._locations()]
+
+    def changed(self, request: confold.Request, documents: Sequence[confold.Document]) -> bool:
+        try:
+            now = [(name, _signature(os.stat(self._full(name)))) for name in self._locations()]
+        except OSError:
+            return True
+        return now != [(document.location, document.state) for document in documents]
+
+    def write(self, request: confold.Request, document: confold.Document, data: Any) -> None:
+        from confold_file.replace import replace
+
+        with _explained("write"):
+            replace(self._full(str(document.location)), document.data, data, request.remaining())
+
+    def blank(self, request: confold.Request, path: tuple[str, ...]) -> confold.Document | None:
+        if self._is_glob():
+            return None
+        location = os.path.join(self._base, self._path)
+        return confold.Document(None, format=request.format_of(location), location=location)
+
+    def _full(self, location: str) -> str:
+        return os.path.join(self._start, location)
+
+    def _is_glob(self) -> bool:
+        if not _WILDCARD.search(self._path):
+            return False
+        return not os.path.lexists(self._full(os.path.join(self._base, self._path)))
+
+    def _locations(self) -> list[str]:
+        if not self._is_glob():
+            return [os.path.join(self._base, self._path)]
+        from confold_file.globs import matches
+
+        with _explained("list"):
+            names = matches(self._path, self._full(self._base) or ".")
+        if not names:
+            raise confold.NotFoundError(
+                "no file matches. Check the pattern, or make it `optional`."
+            )
+        return [os.path.join(self._base, name) for name in names]
+
+    def _document(self, request: confold.Request, location: str) -> confold.Document:
+        with _explained("read", location), open(self._full(location), "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            data = request.take(file)
+        # Timestamps cannot tell a file that was just written from its next version.
+        settled = time.time_ns() - status.st_ctime_ns > _COARSEST_CLOCK_NS
+        state = _signature(status) if settled or not stat.S_ISREG(status.st_mode) else None
+        return confold.Document(data, (), request.format_of(location), location, state=state)
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    if not stat.S_ISREG(status.st_mode):
+        return status.st_dev, status.st_ino  # A pipe can be read only once.
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@contextmanager
+def _explained(verb: str, location: str = "it") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        problem = f"{error.strerror or 'it failed'}".lower()
+        if verb == "write":
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+            kind = confold.UnavailableError if full else confold.ReadOnlyError
+            raise kind(f"{problem}. The file is as it was; check its folder and disk.") from None
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise confold.NotFoundError(
+                f"no such file: {location}. Create it, or make the source `optional`."
+            ) from None
+        if isinstance(error, IsADirectoryError):
+            raise confold.InvalidSourceError(
+                "it is a folder. Name its files with a glob, such as conf.d/*.yaml, or use dir://."
+            ) from None
+        if isinstance(error, PermissionError):
+            raise confold.DeniedError(f"{problem}. Let this user {verb} {location}.") from None
+        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise confold.InvalidSourceError(f"{problem}. Check the path.") from None
+        raise confold.UnavailableError(f"{problem}.") from None
+
+
+@confold.hookimpl
+def confold_backend(source: confold.Source) -> Files:
+    return Files(source)
