@@ -1,0 +1,134 @@
+"""Make the requests that one S3 bucket answers."""
+
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import confold
+from confold_aws import AwsBackend, Operation, Refusal, Reply, explained
+from confold_s3.encoding import decoded
+
+_GET = Operation(
+    "GetObject",
+    "ETag",
+    "s3:GetObject, and kms:Decrypt if a KMS key encrypts it. "
+    "Without s3:ListBucket, AWS also says this of an object that does not exist",
+)
+_LIST = Operation("ListObjectsV2", "IsTruncated", "s3:ListBucket")
+_TAGS = Operation("GetObjectTagging", "TagSet", "s3:GetObjectTagging, so that its tags are kept")
+_PUT = Operation(
+    "PutObject",
+    "ETag",
+    "s3:PutObject, s3:PutObjectTagging if it has tags, and kms:GenerateDataKey for a KMS key",
+)
+
+
+class Stored(NamedTuple):
+    data: bytes
+    """Decompressed."""
+    reply: Reply
+
+    @property
+    def etag(self) -> str:
+        return str(self.reply["ETag"])
+
+    @property
+    def version(self) -> str:
+        version = str(self.reply.get("VersionId", "null"))
+        return self.etag.strip('"') if version == "null" else version
+
+
+class _NotModifiedError(Exception):
+    pass
+
+
+class _NoTaggingError(Exception):
+    pass
+
+
+class Bucket(AwsBackend):
+    service = "s3"
+    page_token = ("NextContinuationToken", "ContinuationToken")
+
+    def __init__(self, source: confold.Source, name: str) -> None:
+        if not name:
+            raise confold.InvalidSourceError("it names no bucket. Write s3://BUCKET/KEY.")
+        super().__init__(source)
+        self._name = name
+
+    def url(self, key: str) -> str:
+        return f"s3://{self._name}/{key}"
+
+    def get(self, request: confold.Request, key: str) -> Stored:
+        reply = self._on(request, _GET, key)
+        with explained(_GET, self.url(key)), closing(reply["Body"]) as body:
+            data = decoded(request, body, reply.get("ContentEncoding", ""), self.url(key))
+        return Stored(data, reply)
+
+    def find(self, request: confold.Request, key: str) -> Stored | None:
+        try:
+            return self.get(request, key)
+        except confold.NotFoundError:
+            return None
+
+    def modified(self, request: confold.Request, key: str, etag: str) -> bool:
+        # HEAD would not tell a missing key from a missing bucket.
+        try:
+            self._on(request, _GET, key, IfNoneMatch=etag)["Body"].close()
+        except _NotModifiedError:
+            return False
+        return True
+
+    def etags(self, request: confold.Request, prefix: str) -> dict[str, str]:
+        """Return the ETag of every key under `prefix`."""
+        pages = list(self.pages(request, _LIST, self.url(prefix), Bucket=self._name, Prefix=prefix))
+        if pages[-1]["IsTruncated"]:
+            raise confold.UnavailableError(
+                "the listing stops short of its end. Check that the server has ListObjectsV2."
+            )
+        return {one["Key"]: one.get("ETag") for page in pages for one in page.get("Contents", ())}
+
+    def tags(self, request: confold.Request, key: str) -> dict[str, str]:
+        try:
+            return {tag["Key"]: tag["Value"] for tag in self._on(request, _TAGS, key)["TagSet"]}
+        except _NoTaggingError:
+            return {}
+
+    def put(self, request: confold.Request, key: str, **parameters: Any) -> None:
+        self._on(request, _PUT, key, **parameters)
+
+    def interpret(self, refusal: Refusal) -> Exception | None:
+        match refusal.code:
+            case "304":
+                return _NotModifiedError()
+            case "NotImplemented" if refusal.operation is _TAGS:
+                return _NoTaggingError()
+            case "NotImplemented" if refusal.operation is _PUT:
+                return confold.ReadOnlyError(
+                    "the server lacks a feature that a safe write needs, such as If-Match. "
+                    "Change the object with the server's own tools."
+                )
+            case "NoSuchKey":
+                return confold.NotFoundError(
+                    "no such object. Create it, end the URL with / if it is a prefix, "
+                    "or make the source `optional`."
+                )
+            case "NoSuchBucket":
+                return confold.InvalidSourceError(
+                    f"there is no bucket {self._name}. Check its name and the endpoint."
+                )
+            case "InvalidObjectState":
+                return confold.InvalidSourceError(f"{refusal.subject} is archived. Restore it.")
+            case "PreconditionFailed" | "ConditionalRequestConflict":
+                return conflict(refusal.subject)
+        return None
+
+    def _on(
+        self, request: confold.Request, operation: Operation, key: str, **parameters: Any
+    ) -> Reply:
+        return self.call(
+            request, operation, self.url(key), Bucket=self._name, Key=key, **parameters
+        )
+
+
+def conflict(url: str) -> confold.ConflictError:
+    return confold.ConflictError(f"{url} changed since it was read. Reload, and try again.")

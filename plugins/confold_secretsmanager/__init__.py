@@ -1,0 +1,142 @@
+"""Read AWS Secrets Manager: `secretsmanager://app/db`, or all of `secretsmanager://app/`."""
+
+import json
+import re
+from functools import partial
+
+import confold
+from confold_aws import AwsBackend, Operation, Refusal, Reply, pinned_version
+
+_GET = Operation(
+    "GetSecretValue", "Name", "secretsmanager:GetSecretValue, and kms:Decrypt on the secret's key"
+)
+_LIST = Operation("ListSecrets", "SecretList", "secretsmanager:ListSecrets")
+_BATCH = Operation("BatchGetSecretValue", "SecretValues", "secretsmanager:BatchGetSecretValue")
+_BATCH_SIZE = 20
+_DELETED = re.compile(r"marked (for )?delet")
+
+
+class Secrets(AwsBackend):
+    service = "secretsmanager"
+    known_options = (*AwsBackend.known_options, "version")
+    secret = True
+    untyped = True
+
+    def __init__(self, source: confold.Source) -> None:
+        if not source.path:
+            raise confold.InvalidSourceError(
+                "it names nothing. Write secretsmanager://NAME or secretsmanager://PREFIX/."
+            )
+        super().__init__(source)
+        self._name = source.path
+        self._version = _version_parameter(pinned_version(source))
+        self._may_batch = True
+
+    def read(self, request: confold.Request) -> list[confold.Document]:
+        if self._name.endswith("/"):
+            return self._tree(request)
+        return [_document(self._get(request, self._name), (), mounted=bool(request.source.at))]
+
+    def interpret(self, refusal: Refusal) -> Exception | None:
+        if refusal.operation is _LIST:
+            return None
+        if refusal.code == "ResourceNotFoundException":
+            return confold.NotFoundError(
+                "no such secret or version. Check its name and the region, "
+                "end the URL with / if it is a prefix, or make the source `optional`."
+            )
+        # This code has other causes too, which `optional` must not forgive.
+        if refusal.code == "InvalidRequestException" and _DELETED.search(refusal.message):
+            return confold.NotFoundError(
+                "it is marked for deletion. Restore it, or remove the source."
+            )
+        return None
+
+    def _tree(self, request: confold.Request) -> list[confold.Document]:
+        paths = self._listed(request)
+        wanted = [name for name, path in paths.items() if request.wants(path)]
+        secrets = self._fetch(request, wanted)
+        if not secrets and len(wanted) == len(paths):
+            raise confold.NotFoundError(
+                "no secret is under this prefix. "
+                "Check it and the region, or make the source `optional`."
+            )
+        return [_document(secret, paths[name]) for name, secret in secrets.items()]
+
+    def _listed(self, request: confold.Request) -> dict[str, tuple[str, ...]]:
+        """Return the name of each secret under the prefix, with its keys."""
+        prefix = self._name
+        filters = [{"Key": "name", "Values": [prefix]}]
+        pages = self.pages(request, _LIST, prefix, Filters=filters, MaxResults=100)
+        names = sorted(secret["Name"] for page in pages for secret in page["SecretList"])
+        # The server's filter is looser than a prefix: a leading ! even negates it.
+        return {n: tuple(n.removeprefix(prefix).split("/")) for n in names if n.startswith(prefix)}
+
+    def _fetch(self, request: confold.Request, names: list[str]) -> dict[str, Reply]:
+        """Return these secrets, but for those that were deleted since they were listed."""
+        batches = [names[n : n + _BATCH_SIZE] for n in range(0, len(names), _BATCH_SIZE)]
+        found: dict[str, Reply | None] = {
+            secret["Name"]: secret
+            for batch in request.map(partial(self._batch, request), batches)
+            for secret in batch
+        }
+        # A batch succeeds even if items fail. Alone, each gives its value or its own error.
+        rest = [name for name in names if name not in found]
+        found.update(zip(rest, request.map(partial(self._find, request), rest), strict=True))
+        return {name: secret for name in names if (secret := found[name])}
+
+    def _batch(self, request: confold.Request, names: list[str]) -> list[Reply]:
+        if not self._may_batch:
+            return []
+        try:
+            return list(self.call(request, _BATCH, self._name, SecretIdList=names)["SecretValues"])
+        except (confold.DeniedError, confold.InvalidSourceError):
+            self._may_batch = False  # It needs a right of its own, which many policies lack.
+        except confold.NotFoundError:
+            pass
+        return []
+
+    def _get(self, request: confold.Request, name: str) -> Reply:
+        return self.call(request, _GET, name, SecretId=name, **self._version)
+
+    def _find(self, request: confold.Request, name: str) -> Reply | None:
+        try:
+            return self._get(request, name)
+        except confold.NotFoundError:
+            return None
+
+
+def _version_parameter(version: str | None) -> dict[str, str]:
+    if version is None:
+        return {}
+    return {"VersionId" if 32 <= len(version) <= 64 else "VersionStage": version}
+
+
+def _document(secret: Reply, path: tuple[str, ...], mounted: bool = True) -> confold.Document:
+    value = secret["SecretString"] if "SecretString" in secret else secret["SecretBinary"]
+    braced = isinstance(value, str) and value.lstrip("\ufeff \t\r\n").startswith("{")
+    # With no key to hold it as text, it was meant as JSON, and the parser says where that fails.
+    fields = braced and (not mounted or _is_json(value))
+    return confold.Document(
+        value,
+        path,
+        format="json" if fields else None,
+        location=f"secretsmanager://{secret['Name']}",
+        version=secret.get("VersionId"),
+    )
+
+
+def _is_json(text: str) -> bool:
+    """Tell only that. The core parses it, keeping numbers as spelled and refusing duplicates."""
+    try:
+        json.loads(text.removeprefix("\ufeff"), parse_int=str)
+    except ValueError:
+        return False
+    except RecursionError:
+        pass  # The core reports its limit.
+    return True
+
+
+@confold.hookimpl
+def confold_backend(source: confold.Source) -> Secrets:
+    return Secrets(source)

@@ -1,0 +1,70 @@
+"""Read AWS Parameter Store: a tree, `ssm:///app/prod/`, or one parameter, `ssm:///app/key`."""
+
+import confold
+from confold_aws import AwsBackend, Operation, Refusal, Reply, pinned_version
+
+_DECRYPT = "and kms:Decrypt on the key of a SecureString"
+_GET = Operation("GetParameter", "Parameter", f"ssm:GetParameter, {_DECRYPT}")
+_LIST = Operation("GetParametersByPath", "Parameters", f"ssm:GetParametersByPath, {_DECRYPT}")
+
+
+class Parameters(AwsBackend):
+    service = "ssm"
+    known_options = (*AwsBackend.known_options, "version")
+    references = True
+    untyped = True
+
+    def __init__(self, source: confold.Source) -> None:
+        if not source.path:
+            raise confold.InvalidSourceError("it names nothing. Write ssm:///PATH/ or ssm:///NAME.")
+        super().__init__(source)
+        # A name with a slash in it always starts with one, so ssm://app/ can only mean /app/.
+        rooted = "/" not in source.path or source.path.startswith(("/", "arn:"))
+        self._name = source.path if rooted else f"/{source.path}"
+        self._version = pinned_version(source)
+
+    def read(self, request: confold.Request) -> list[confold.Document]:
+        if self._name.endswith("/"):
+            return self._tree(request)
+        name = f"{self._name}:{self._version}" if self._version else self._name
+        reply = self.call(request, _GET, name, Name=name, WithDecryption=True)
+        return [_document(reply["Parameter"], ())]
+
+    def interpret(self, refusal: Refusal) -> Exception | None:
+        missing = refusal.code in ("ParameterNotFound", "ParameterVersionNotFound")
+        if missing and refusal.operation is _GET:
+            return confold.NotFoundError(
+                f"there is no parameter {refusal.subject}. Check its name and the region, "
+                "end the URL with / if it is a tree, or make the source `optional`."
+            )
+        return None
+
+    def _tree(self, request: confold.Request) -> list[confold.Document]:
+        path = self._name
+        pages = self.pages(request, _LIST, path, Path=path, Recursive=True, WithDecryption=True)
+        found = {parameter["Name"]: parameter for page in pages for parameter in page["Parameters"]}
+        if not found:
+            raise confold.NotFoundError(
+                "no parameter is under this path. "
+                "Check it and the region, or make the source `optional`."
+            )
+        return [
+            _document(found[name], tuple(name.removeprefix(path).split("/")))
+            for name in sorted(found)
+        ]
+
+
+def _document(parameter: Reply, path: tuple[str, ...]) -> confold.Document:
+    value, kind = parameter["Value"], parameter["Type"]
+    return confold.Document(
+        value.split(",") if kind == "StringList" else value,
+        path,
+        location=f"ssm://{parameter['Name']}",
+        version=parameter.get("Version"),
+        secret=kind == "SecureString",
+    )
+
+
+@confold.hookimpl
+def confold_backend(source: confold.Source) -> Parameters:
+    return Parameters(source)
