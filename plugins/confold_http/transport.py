@@ -1,0 +1,221 @@
+"""Make HTTP requests for a backend, and raise confold's errors when they fail.
+
+Any backend may use it:
+
+    reply = transport.connect(request).send(request, url, credentials={"X-Token": token})
+    if reply.status != 200:
+        raise transport.error_for(reply.status)
+
+Set the backend's `loggers` to `transport.LOGGERS`. No cookie is kept and `~/.netrc` is never read.
+"""
+
+import gzip
+import ssl
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+import requests
+import urllib3
+from requests.structures import CaseInsensitiveDict
+
+import confold
+from confold_http.connections import Connections, Trust
+
+__all__ = ["LOGGERS", "Reply", "Transport", "Trust", "connect", "error_for"]
+
+LOGGERS = ("urllib3",)
+"""At DEBUG it logs each URL, with the query."""
+
+_HEADERS = {"User-Agent": "confold", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_PORTS = {"http": 80, "https": 443}
+_MOST_REDIRECTS = 10
+_REPEATING_REDIRECTS = (307, 308)
+_REDIRECTS = (301, 302, 303, *_REPEATING_REDIRECTS)
+_FAULTS = (OSError, EOFError, zlib.error, urllib3.exceptions.HTTPError)
+_HANG_UPS = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
+
+
+class Reply(NamedTuple):
+    """A whole reply, of any status."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    """Decompressed, and within the limit for a document."""
+    url: str
+    """Where it came from, after redirects. The query may hold a credential."""
+
+    def __repr__(self) -> str:
+        return f"Reply({self.status})"
+
+
+class _Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
+class Transport:
+    """Kept-alive connections that any number of threads may use. `connect` returns one.
+
+    It calls requests' adapter directly: a `Session` would look up proxies and merge cookies for
+    every request, which costs more than the request itself.
+    """
+
+    def __init__(self, size: int, trust: Trust) -> None:
+        self._connections = Connections(size, trust)
+        self._proxies: dict[_Origin, dict[str, str]] = {}
+
+    def send(
+        self,
+        request: confold.Request,
+        url: str,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        credentials: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        roam: bool = False,
+        timeout: float | None = None,
+    ) -> Reply:
+        """Return the reply, whatever its status, or raise if there is no whole one.
+
+        `credentials` are headers that never leave the origin of `url`, and nor does a `body`.
+        A redirect to another origin is an error, unless `roam` lets it be followed without them.
+        `timeout` limits each wait to less than the time that the source has left.
+        """
+        if not all(text.isascii() and text.isprintable() for text in (credentials or {}).values()):
+            raise confold.DeniedError(
+                "the token has a line break or another character that HTTP cannot carry. "
+                "Check where it is set."
+            )
+        try:
+            origin = _origin(url)
+            for _ in range(_MOST_REDIRECTS + 1):
+                outgoing = requests.PreparedRequest()
+                outgoing.prepare_url(url, None)
+                outgoing.method, outgoing.body = method, body
+                outgoing.headers = CaseInsensitiveDict(
+                    {**_HEADERS, **(headers or {}), **(credentials or {})}
+                )
+                outgoing.prepare_content_length(body)
+                reply = self._exchange(request, outgoing, origin, timeout or request.remaining())
+                followed = _REDIRECTS if method == "GET" else _REPEATING_REDIRECTS
+                if reply.status not in followed or "Location" not in reply.headers:
+                    return reply
+                url = urljoin(url, reply.headers["Location"])
+                if (target := _origin(url)) != origin:
+                    _require_safe_move(origin, target, roam and body is None)
+                    origin, credentials = target, None
+        except (ValueError, *_FAULTS) as fault:
+            raise _explained(fault) from None
+        raise confold.InvalidSourceError(
+            f"it redirects more than {_MOST_REDIRECTS} times. Give the final URL."
+        )
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def _exchange(
+        self,
+        request: confold.Request,
+        outgoing: requests.PreparedRequest,
+        origin: _Origin,
+        timeout: float,
+    ) -> Reply:
+        url = str(outgoing.url)
+        if origin not in self._proxies:
+            self._proxies[origin] = requests.utils.get_environ_proxies(url)
+        with self._connections.send(
+            outgoing, stream=True, timeout=timeout, proxies=self._proxies[origin]
+        ) as response:
+            # Unlike urllib3, the gzip module notices when the compressed stream is cut off.
+            zipped = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
+            response.raw.decode_content = not zipped
+            body = request.take(gzip.GzipFile(fileobj=response.raw) if zipped else response.raw)
+            return Reply(response.status_code, response.headers, body, url)
+
+
+def connect(request: confold.Request, trust: Trust | None = None) -> Transport:
+    """Return the transport that this load's or `Store`'s sources share. The core closes it."""
+    files = trust or Trust()
+    return request.shared((Transport, files), lambda: Transport(request.concurrency, files))
+
+
+def error_for(status: int) -> confold.ConfigError:
+    """Return the error that an unwelcome status usually stands for.
+
+    >>> [error_for(status).reason for status in (404, 403, 503, 400)]
+    ['not_found', 'denied', 'unavailable', 'invalid_source']
+    """
+    said = f"the server answered {status}"
+    if status in (404, 410):
+        return confold.NotFoundError(f"{said}. Check the URL, or make the source `optional`.")
+    if status in (401, 403, 407):
+        return confold.DeniedError(f"{said}. Check the credentials, and their right to this URL.")
+    if status == 429:
+        return confold.ThrottledError(f"{said}, too many requests. Raise its quota, or `timeout`.")
+    if status == 408 or status >= 500:
+        return confold.UnavailableError(f"{said}. Check its health, and try again.")
+    return confold.InvalidSourceError(f"{said}. Check the URL and the source's options.")
+
+
+def _origin(url: str) -> _Origin:
+    parts = urlsplit(url)
+    if parts.scheme not in _PORTS or not parts.hostname:
+        raise ValueError
+    return _Origin(parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme])
+
+
+def _require_safe_move(origin: _Origin, target: _Origin, roam: bool) -> None:
+    if (origin.scheme, target.scheme) == ("https", "http"):
+        raise confold.TLSError(
+            "it redirects from https to http, where anyone on the way could change the reply. "
+            "Fix the redirect."
+        )
+    if not roam:
+        raise confold.UnavailableError(
+            "it redirects to another server, which is not given the credentials. "
+            "Use the address of the server that answers."
+        )
+
+
+def _explained(fault: Exception) -> confold.ConfigError:
+    """Return our own words for a library's exception, whose message can hold a URL or a token."""
+    causes: list[BaseException] = [fault]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    # urllib3 does not always chain the error that it wraps.
+    causes += [arg for cause in causes for arg in cause.args if isinstance(arg, BaseException)]
+
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    if caused_by(ssl.SSLCertVerificationError):
+        return confold.TLSError(
+            "the server's TLS certificate is not trusted. "
+            "Check its host name and expiry, and give the CA bundle that signed it."
+        )
+    if isinstance(fault, requests.exceptions.SSLError | urllib3.exceptions.SSLError):
+        if not caused_by(*_HANG_UPS):
+            return confold.TLSError(
+                "TLS failed. Check that the server speaks https on that port, "
+                "and whether it wants a client certificate."
+            )
+    elif isinstance(fault, ValueError):
+        return confold.InvalidSourceError(
+            "its URL, a redirect or the proxy is not a valid http:// or https:// address. Check it."
+        )
+    if isinstance(fault, requests.exceptions.ProxyError):
+        return confold.UnavailableError("the proxy failed. Check HTTPS_PROXY and NO_PROXY.")
+    if caused_by(urllib3.exceptions.NewConnectionError):
+        return confold.UnavailableError(
+            "no connection to the server. Check its address, and that it is running."
+        )
+    if caused_by(TimeoutError):
+        return confold.UnavailableError(
+            "no answer in time. Check its address and the network, or raise `timeout`."
+        )
+    return confold.UnavailableError("the reply was cut off or garbled. Check the server.")
