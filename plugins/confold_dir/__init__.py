@@ -1,0 +1,119 @@
+"""Read a folder with one key per file, as Docker and Kubernetes mount it: `dir:///run/secrets`."""
+
+import errno
+import os
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import confold
+from confold_dir.listing import File, Keys, Listing, Stamp, list_files, stamp
+
+_COARSEST_CLOCK_NS = 2_000_000_000
+
+
+class Folder(confold.Backend):
+    secret = True
+    untyped = True
+    names = "env"
+    known_options = ("keep_newline",)
+
+    def __init__(self, source: confold.Source, keep_newline: bool) -> None:
+        self._shown = os.path.join(source.base, os.path.expanduser(source.path))
+        # Kept, so that a program that changes its folder still reloads the same files.
+        self._root = os.path.join("" if os.path.isabs(self._shown) else os.getcwd(), self._shown)
+        self._keep_newline = keep_newline
+
+    def read(self, request: confold.Request) -> list[confold.Document]:
+        try:
+            listing = self._list(request)
+            documents = [self._document(request, *item) for item in listing.files.items()]
+            if self._list(request) != listing:
+                raise _moved()
+        except OSError as error:
+            raise _explained(error) from None
+        if not (documents or listing.skipped):
+            raise self._nothing_there()
+        return documents
+
+    def changed(self, request: confold.Request, documents: Sequence[confold.Document]) -> bool:
+        try:
+            now = [(keys, file.stamp) for keys, file in self._list(request).files.items()]
+        except OSError:
+            return True
+        return now != [(document.path, document.state) for document in documents]
+
+    def _list(self, request: confold.Request) -> Listing:
+        return list_files(self._root, partial(_wants, request))
+
+    def _document(self, request: confold.Request, keys: Keys, file: File) -> confold.Document:
+        location = os.path.join(self._shown, *keys)
+        with open(file.real_path, "rb", buffering=0, opener=_without_blocking) as stream:
+            if stamp(os.fstat(stream.fileno())) != file.stamp:
+                raise _moved()
+            try:
+                content = request.take(stream)
+            except confold.LimitError as error:
+                raise confold.LimitError(f"{location}: {error}") from None
+        source = request.source
+        data = content if source.format else _value(content, source.encoding, self._keep_newline)
+        return confold.Document(data, keys, location=location, state=_if_settled(file.stamp))
+
+    def _nothing_there(self) -> confold.ConfigError:
+        if os.path.isdir(self._root):
+            problem = "the folder has no files"
+        elif os.path.exists(self._root):
+            return confold.InvalidSourceError("it is not a folder. Name the folder that holds it.")
+        else:
+            problem = "no such folder"
+        return confold.NotFoundError(f"{problem}. Check the mount, or make the source `optional`.")
+
+
+def _wants(request: confold.Request, keys: Keys, is_folder: bool) -> bool:
+    if is_folder or request.source.format:
+        return request.wants(keys, depth=1)
+    return keys[-1].startswith(request.source.prefix) and request.wants(keys)
+
+
+def _without_blocking(path: str, flags: int) -> int:
+    # The file may have been replaced by a pipe since it was listed.
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _value(content: bytes, encoding: str | None, keep_newline: bool) -> str | bytes:
+    try:
+        text = content.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        return content
+    return text[:-1].removesuffix("\r") if text.endswith("\n") and not keep_newline else text
+
+
+def _if_settled(stamp: Stamp) -> Stamp | None:
+    # Timestamps cannot tell a file that was just written from its next version.
+    return stamp if time.time_ns() - stamp[-1] > _COARSEST_CLOCK_NS else None
+
+
+def _moved() -> confold.UnavailableError:
+    """Return the error on which the core starts the read again."""
+    return confold.UnavailableError("it kept changing while it was read. Try again.")
+
+
+def _explained(error: OSError) -> confold.ConfigError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return _moved()
+    problem, name = (error.strerror or "it failed").lower(), error.filename or "its files"
+    if isinstance(error, PermissionError):
+        return confold.DeniedError(f"{problem}. Let this user read {name}, or deny its key.")
+    if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+        return confold.InvalidSourceError(f"{problem}. Check {name}.")
+    return confold.UnavailableError(f"{problem}. Check the mount of {name}.")
+
+
+@confold.hookimpl
+def confold_backend(source: confold.Source) -> Folder:
+    if not source.path:
+        raise confold.InvalidSourceError("it names no folder. Write one, as in dir:///run/secrets.")
+    keep_newline = str(source.options.get("keep_newline", False)).lower()
+    if keep_newline not in ("true", "false"):
+        raise confold.InvalidSourceError("the option `keep_newline` must be true or false.")
+    return Folder(source, keep_newline == "true")
