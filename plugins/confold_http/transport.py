@@ -10,6 +10,7 @@ Set the backend's `loggers` to `transport.LOGGERS`. No cookie is kept and `~/.ne
 """
 
 import gzip
+import os
 import ssl
 import zlib
 from collections.abc import Mapping
@@ -127,7 +128,7 @@ class Transport:
     ) -> Reply:
         url = str(outgoing.url)
         if origin not in self._proxies:
-            self._proxies[origin] = requests.utils.get_environ_proxies(url)
+            self._proxies[origin] = _proxies_for(origin, url)
         with self._connections.send(
             outgoing, stream=True, timeout=timeout, proxies=self._proxies[origin]
         ) as response:
@@ -167,6 +168,14 @@ def _origin(url: str) -> _Origin:
     if parts.scheme not in _PORTS or not parts.hostname:
         raise ValueError
     return _Origin(parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme])
+
+
+def _proxies_for(origin: _Origin, url: str) -> dict[str, str]:
+    # requests reads the whole environment twice, which shows in a load of one secret.
+    names = (f"{origin.scheme}_proxy", "all_proxy")
+    if any(name in os.environ or name.upper() in os.environ for name in names):
+        return requests.utils.get_environ_proxies(url)
+    return {}
 
 
 def _require_safe_move(origin: _Origin, target: _Origin, roam: bool) -> None:

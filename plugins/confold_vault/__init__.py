@@ -1,0 +1,60 @@
+"""Read and write Vault's KV secrets: `vault://secret/app/db`, or the tree `vault://secret/app/`."""
+
+from typing import Any
+
+import confold
+from confold_http import transport
+from confold_vault import settings
+from confold_vault.client import Client
+from confold_vault.kv import StaleMountError
+from confold_vault.mounts import Mounts
+from confold_vault.reading import read_secret, read_tree
+from confold_vault.writing import write_secret
+
+
+class Vault(confold.Backend):
+    """It has no `changed`: a secret's metadata needs another right, and misses a deletion."""
+
+    secret = True
+    untyped = True
+    known_options = (*settings.STORE_OPTIONS, *settings.TARGET_OPTIONS)
+    store_options = settings.STORE_OPTIONS
+    loggers = transport.LOGGERS
+
+    def __init__(self, source: confold.Source) -> None:
+        self._target = settings.target_of(source)
+        self._auth = settings.auth_of(source)
+        self._server = settings.server_of(source)
+        self.address = f"{self._server.address}/{self._server.namespace or ''}"
+
+    def read(self, request: confold.Request) -> list[confold.Document]:
+        mounts = self._mounts(request)
+        read = read_tree if self._target.tree else read_secret
+        try:
+            return read(request, mounts, self._target)
+        except (confold.DeniedError, confold.InvalidSourceError) as error:
+            # The mount may have been upgraded or moved since it was looked up.
+            if not (mounts.forget(self._target) and isinstance(error, StaleMountError)):
+                raise
+        return read(request, mounts, self._target)
+
+    def write(self, request: confold.Request, document: confold.Document, data: Any) -> None:
+        write_secret(request, self._mounts(request), self._target, document, data)
+
+    def blank(self, request: confold.Request, path: tuple[str, ...]) -> confold.Document:
+        keys = path[:-1] if self._target.tree else ()
+        if self._target.tree and not (keys and all(map(settings.is_name, keys))):
+            raise confold.ReadOnlyError(
+                "a key in a tree is a secret's name and then a field's, as in db.password, "
+                "and a secret's name has no slash. Choose another key."
+            )
+        return confold.Document(None, keys, location=settings.location(self._target.path + keys))
+
+    def _mounts(self, request: confold.Request) -> Mounts:
+        store = self._server, self._auth
+        return request.shared((Mounts, *store), lambda: Mounts(Client(*store)))
+
+
+@confold.hookimpl
+def confold_backend(source: confold.Source) -> Vault:
+    return Vault(source)

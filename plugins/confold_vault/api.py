@@ -1,0 +1,99 @@
+"""Carry hvac's calls over confold's transport, and keep Vault's answers whole."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import hvac
+
+import confold
+from confold_http import transport
+from confold_vault.settings import Server
+
+# A lagging node, and the two replies of a replica that cannot serve.
+_NOT_READY = (412, 472, 473)
+
+
+class Answer(NamedTuple):
+    """Vault's last word on a request. hvac's exceptions lose the status and quote the body."""
+
+    status: int
+    body: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Answer({self.status})"
+
+    def get(self, *keys: str) -> Any:
+        """Return what the body has at `keys`, or None."""
+        value: Any = self.body
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def says(self, words: str) -> bool:
+        """Tell whether an error or warning has `words`. Many cases differ in nothing else."""
+        return words in f"{self.get('errors')} {self.get('warnings')}"
+
+    @property
+    def bad_token(self) -> bool:
+        return self.status == 403 and self.says("invalid token")
+
+
+class Adapter(hvac.adapters.Adapter):  # type: ignore[misc]  # hvac ships no types
+    """Makes hvac's methods return an `Answer`, or raise if it is worth asking again."""
+
+    def __init__(self, request: confold.Request, server: Server, token: str | None = None) -> None:
+        # The base class would build a requests session, which costs as much as a request.
+        self._request = request
+        self._server = server
+        self._credentials = {"X-Vault-Token": token} if token else None
+
+    def get_login_token(self, response: Answer) -> Any:
+        return response.get("auth", "client_token")
+
+    def request(self, method: str, url: str, **arguments: Any) -> Answer:
+        query = arguments.get("params")
+        if method == "list":
+            method, query = "get", {"list": "true"}  # Some proxies refuse the verb LIST.
+        headers = {"X-Vault-Request": "true"}
+        if self._server.namespace:
+            headers["X-Vault-Namespace"] = self._server.namespace
+        body = json.dumps(arguments["json"]).encode() if "json" in arguments else None
+        if body:
+            headers["Content-Type"] = "application/json"
+        reply = transport.connect(self._request, self._server.trust).send(
+            self._request,
+            self._server.address + url + (f"?{urlencode(query)}" if query else ""),
+            method=method.upper(),
+            headers=headers,
+            credentials=self._credentials,
+            body=body,
+            # A write whose reply is lost needs time left over, to find out what became of it.
+            timeout=self._request.remaining() / 2 if body and self._credentials else None,
+        )
+        return _answer(reply)
+
+
+def not_vault() -> confold.UnavailableError:
+    return confold.UnavailableError("the reply is not one of Vault's. Check its address.")
+
+
+def _answer(reply: transport.Reply) -> Answer:
+    try:
+        body = json.loads(reply.body)
+    except (ValueError, RecursionError):
+        body = None
+    answer = Answer(reply.status, body if isinstance(body, dict) else {})
+    if reply.status == 503 and answer.says("sealed"):
+        raise confold.UnavailableError("Vault is sealed. Unseal it.")
+    if reply.status in _NOT_READY or (reply.status == 400 and answer.says("Upgrading from")):
+        raise confold.UnavailableError("Vault is not ready to serve this path. Try again.")
+    if reply.status >= 400:
+        error = transport.error_for(reply.status)
+        if isinstance(error, confold.UnavailableError):
+            raise error
+    # A 404 from a proxy that has lost its Vault must not pass for an absent secret.
+    if reply.status in (200, 404) and not answer.body.keys() & {"auth", "data", "errors"}:
+        raise not_vault()
+    return answer

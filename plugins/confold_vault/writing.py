@@ -1,0 +1,99 @@
+"""Replace a KV v2 secret, unless someone else has changed it."""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import confold
+from confold_vault.kv import Mount
+from confold_vault.mounts import Mounts
+from confold_vault.settings import Path, Target
+
+_LARGEST_WHOLE = 10**21
+"""From here on, Vault answers with an exponent."""
+
+
+def write_secret(
+    request: confold.Request, mounts: Mounts, target: Target, document: confold.Document, data: Any
+) -> None:
+    if target.version:
+        raise confold.ReadOnlyError("it is pinned to one version. Remove the option `version`.")
+    if keys := next(_altered(data, ()), None):
+        raise confold.ReadOnlyError(
+            f"Vault would not keep the field {'.'.join(keys)} as it is: it rounds long numbers, "
+            "and has no bytes, NaN or infinity. Write it as plain text."
+        )
+    path = target.path + document.path
+    # Check-and-set alone would miss a deletion, and could not replace a deleted secret.
+    mount, answer = request.retry(
+        lambda: mounts.open(request, target, lambda m: m.get(request, path))
+    )
+    if mount.kv_version == 1:
+        raise confold.ReadOnlyError(
+            "KV version 1 cannot notice another writer. Upgrade the mount to version 2."
+        )
+    now = mount.secret_in(answer, path)
+    expected = None if document.data is None else (document.version, document.state)
+    if expected != (None if now.fields is None else (now.version, now.created)):
+        raise _conflict()
+    _put(request, mount, path, data, now.version or 0)
+
+
+def _put(request: confold.Request, mount: Mount, path: Path, data: Any, cas: int) -> None:
+    try:
+        answer = mount.put(request, path, data, cas)
+    except (confold.ThrottledError, confold.TLSError):
+        raise
+    except confold.UnavailableError:
+        answer = None
+    if answer is None:
+        _find_out(request, mount, path, data, cas + 1)
+    elif answer.status == 400 and answer.says("check-and-set"):
+        raise _conflict()
+    elif not mount.found(answer, path, "update" if cas else "create"):
+        raise confold.InvalidSourceError("Vault does not take a secret at that path. Check it.")
+
+
+def _find_out(request: confold.Request, mount: Mount, path: Path, data: Any, version: int) -> None:
+    """Learn the fate of a write with no clear answer, from the only version that it could be."""
+    try:
+        secret = mount.secret_in(request.retry(lambda: mount.get(request, path, version)), path)
+    except confold.UnavailableError:
+        secret = None
+    if secret is None or secret.version is None:
+        raise confold.UnavailableError(
+            "Vault did not confirm the write, and may yet make it. Reload, and look before "
+            "writing again."
+        )
+    if secret.fields != data:
+        raise _conflict()
+
+
+def _altered(value: Any, keys: Path) -> Iterator[Path]:
+    """Yield the path of each value that would read back as another."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _altered(item, (*keys, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _altered(item, keys)
+    elif not _survives(value):
+        yield keys
+
+
+def _survives(value: Any) -> bool:
+    """Tell whether Vault keeps a scalar. It holds every number as a float, and text as UTF-8.
+
+    >>> [_survives(number) for number in (2**53, 2**53 + 1, 10**20, 0.1)]
+    [True, False, True, True]
+    """
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode() == value
+    if isinstance(value, int):
+        return abs(value) < _LARGEST_WHOLE and Decimal(repr(float(value))) == value
+    return value is None or (isinstance(value, float) and math.isfinite(value))
+
+
+def _conflict() -> confold.ConflictError:
+    return confold.ConflictError("the secret changed since it was read. Reload, and plan again.")
