@@ -1,5 +1,8 @@
 """Fold files, the environment and secret stores into one filtered, explained configuration."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from confold._errors import (
     ConfigError,
     ConflictError,
@@ -25,8 +28,32 @@ from confold._sources.request import Request
 from confold._sources.source import Filtered, Source
 from confold._tree.leaves import Origin
 
+if TYPE_CHECKING:
+    from confold import ladder
+    from confold._store.listeners import Change
+    from confold._store.store import Store
+    from confold._store.watch import Watch
+    from confold._writing.plan import Plan
+else:
+    # A program that only loads does not pay for importing these.
+    _LATER = {
+        "Change": "_store.listeners",
+        "Plan": "_writing.plan",
+        "Store": "_store.store",
+        "Watch": "_store.watch",
+    }
+
+    def __getattr__(name):
+        if name == "ladder":
+            return import_module("confold.ladder")
+        if name not in _LATER:
+            raise AttributeError(f"module 'confold' has no attribute {name!r}")
+        return getattr(import_module(f"confold.{_LATER[name]}"), name)
+
+
 __all__ = [
     "Backend",
+    "Change",
     "Config",
     "ConfigError",
     "ConflictError",
@@ -41,14 +68,18 @@ __all__ = [
     "NotFoundError",
     "Origin",
     "ParseError",
+    "Plan",
     "ReadOnlyError",
     "Request",
     "Source",
+    "Store",
     "TLSError",
     "ThrottledError",
     "TypeMismatchError",
     "UnavailableError",
     "ValidationFailedError",
+    "Watch",
     "hookimpl",
+    "ladder",
     "load",
 ]

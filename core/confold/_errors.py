@@ -1,8 +1,10 @@
 """Define the errors that confold raises. None of them ever holds a configuration value."""
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import ClassVar, ParamSpec, Self, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -113,6 +115,23 @@ class ReadOnlyError(ConfigError):
     """A change has nowhere that it may be written."""
 
     reason = "read_only"
+
+
+def unchained(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a function's errors leave it with nothing chained to them.
+
+    `raise ... from None` only hides the original, which stays reachable as `__context__`.
+    """
+
+    @wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except ConfigError as error:
+            failure = error.restated()
+        raise failure
+
+    return wrapper
 
 
 def combined(errors: Sequence[ConfigError]) -> ConfigError:

@@ -15,6 +15,7 @@ _ADDRESS = ("tcp://", "udp://", "sctp://")
 
 class Environment(confold.Backend):
     untyped = True
+    local = True
     names = "env"
     known_options = ()
 

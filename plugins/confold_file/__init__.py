@@ -17,6 +17,7 @@ _COARSEST_CLOCK_NS = 2_000_000_000
 
 class Files(confold.Backend):
     writable = True
+    local = True
     known_options = ()
 
     def __init__(self, source: confold.Source) -> None:
@@ -39,7 +40,7 @@ class Files(confold.Backend):
         from confold_file.replace import replace
 
         with _explained("write"):
-            replace(self._full(str(document.location)), document.data, data, request.remaining())
+            replace(self._full(str(document.location)), document.data, data, request)
 
     def blank(self, request: confold.Request, path: tuple[str, ...]) -> confold.Document | None:
         if self._is_glob():

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from confold._errors import ConfigError, combined
+from confold._errors import ConfigError, combined, unchained
 from confold._loading.layers import Layers, refuse_tags
 from confold._loading.reading import Reading, fetch, parsed
 from confold._result.config import Config
 from confold._result.folded import Folded
 from confold._sources.recipe import Recipe, make_recipe
 from confold._sources.session import Session
-from confold._sources.source import SourceLike
+from confold._sources.source import Source, SourceLike
 from confold._tree.leaves import Identity
 from confold._tree.paths import Case
 
@@ -35,6 +35,11 @@ class Loader:
     def __init__(self, recipe: Recipe, plugins: Mapping[str, object] | None = None) -> None:
         self.recipe = recipe
         self.session = Session(recipe.case, plugins)
+        self._cache = None
+        if any(source.cache for source in recipe.sources):
+            from confold._loading.cache import Cache
+
+            self._cache = Cache(self.session, recipe.sources)
 
     def __enter__(self) -> Self:
         return self
@@ -42,8 +47,22 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.session.close()
 
+    @unchained
     def load(self) -> Snapshot:
-        return self.assemble(self.parse(fetch(self.session, self.recipe.sources, {})), {})
+        snapshot = self.assemble(self.parse(self.fetch(self.recipe.sources, {})), {})
+        self.save(snapshot)
+        return snapshot
+
+    def fetch(
+        self, sources: Sequence[Source], previous: Mapping[Source, Reading]
+    ) -> list[Reading | ConfigError]:
+        results = fetch(self.session, sources, previous)
+        return list(map(self._cache.review, sources, results)) if self._cache else results
+
+    def save(self, snapshot: Snapshot) -> None:
+        """Bring the cache up to date with a result, for the sources that have one."""
+        if self._cache:
+            self._cache.save(snapshot.readings, snapshot.whole)
 
     def parse(self, results: Iterable[Reading | ConfigError]) -> list[Reading]:
         """Return the readings with their parts. If any failed, raise the lowest one's error."""

@@ -14,7 +14,7 @@ from confold._tree.names import split_keys
 from confold._tree.paths import Keys
 from confold._tree.values import Tagged, type_name
 
-_NO_FORMAT = Parser(lambda text, expand: [])
+NO_FORMAT = Parser(lambda text, expand: [])
 
 
 class Part(NamedTuple):
@@ -42,7 +42,7 @@ def make_parts(
     for document in documents:
         try:
             name = format_of(source, document)
-            parser = parser_for(name) if name else _NO_FORMAT
+            parser = parser_for(name) if name else NO_FORMAT
             for number, parsed in _parse(source, document, parser):
                 layer = len(parts)
                 if document.path and not number:
@@ -81,7 +81,7 @@ def place_of(
 
 
 def _parse(source: Source, document: Document, parser: Parser) -> Iterator[tuple[int, Parsed]]:
-    if parser is _NO_FORMAT:
+    if parser is NO_FORMAT:
         if not (document.path or source.at or isinstance(document.data, dict)):
             raise InvalidSourceError("it is a single value with no key. Give the source an `at`.")
         yield 0, Parsed(document.data)

@@ -59,7 +59,7 @@ def parsed(
     reading: Reading | ConfigError, position: int, session: Session
 ) -> Reading | ConfigError:
     """Return a reading with its parts, or the error that prevents them."""
-    if isinstance(reading, ConfigError) or reading.parts:
+    if isinstance(reading, ConfigError) or reading.parts or reading.stale:
         return reading
     source, backend, documents = reading[:3]
     try:
@@ -116,8 +116,7 @@ def _checked(document: Any) -> Document:
         and isinstance(document.version, str | int | None)
         and (
             document.format is None
-            or (isinstance(document.format, str)
-            and isinstance(data, str | bytes))
+            or (isinstance(document.format, str) and isinstance(data, str | bytes))
         )
     ):
         raise InvalidSourceError(

@@ -8,7 +8,7 @@ from confold._result.lookup import Found, look_up
 from confold._tree.filters import Filter
 from confold._tree.fold import Branch, leaves_of
 from confold._tree.leaves import Leaf, Origin
-from confold._tree.paths import Keys, Segment, format_path, key_folder
+from confold._tree.paths import Keys, Segment, format_path, key_folder, leading_keys
 from confold._tree.text import MASK, as_json, printable
 from confold._tree.values import type_name
 
@@ -66,7 +66,7 @@ def explain(folded: Folded, segments: tuple[Segment, ...], reveal: bool) -> Expl
 
 def why_absent(folded: Folded, segments: tuple[Segment, ...], found: Found) -> list[Note]:
     """Return what erased or hid a path, or else what is nearest to it. No note has a value."""
-    keys = _leading_keys(segments)
+    keys = leading_keys(segments)
     notes = []
     if not isinstance(found.node, Leaf) or len(found.node.path) < len(keys):
         erasers = {
@@ -79,15 +79,6 @@ def why_absent(folded: Folded, segments: tuple[Segment, ...], found: Found) -> l
         if folded.rules and (reason := Filter(folded.rules, folded.tree.case).holds_all(keys)):
             notes.append(Note("hidden", None, f"by the view: {reason}"))
     return notes or _nearest(folded, segments, found)
-
-
-def _leading_keys(segments: tuple[Segment, ...]) -> Keys:
-    keys = []
-    for segment in segments:
-        if not isinstance(segment, str):
-            break
-        keys.append(segment)
-    return tuple(keys)
 
 
 def _losers(folded: Folded, keys: Keys) -> list[tuple[Leaf, Leaf]]:
@@ -136,7 +127,7 @@ def _nearest(folded: Folded, segments: tuple[Segment, ...], found: Found) -> lis
     # The keys inside a secret list are part of its value.
     hidden = isinstance(found.node, Leaf) and folded.is_secret(found.node.path)
     keys = [] if hidden else list(found.value)[:_MOST_KEYS_TO_COMPARE]
-    rest = ".".join(_leading_keys(segments[found.depth :])).lower()
+    rest = ".".join(leading_keys(segments[found.depth :])).lower()
     dotted = [key for key in keys if f"{rest}.".startswith(f"{key.lower()}.")]
     close = dotted[:1] or get_close_matches(wanted.lower(), keys, 1)
     return [Note("nearest", None, format_path((*reached, *close)))] if reached or close else []

@@ -44,6 +44,12 @@ class Folded:
     def leaves(self) -> list[Leaf]:
         return leaves_of(self.tree.root)
 
+    def supplied_by(self, position: int) -> list[Leaf]:
+        """Return what one source got through its filter, overridden or not."""
+        return [
+            leaf for leaf in (*self.tree.losers, *self.leaves) if leaf.place.rank[0] == position
+        ]
+
     def is_secret(self, path: Keys) -> bool:
         """Tell whether `path`, or a path above it, is secret in any layer."""
         secrets, keys = self._secrets, lowered(path)

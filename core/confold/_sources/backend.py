@@ -56,6 +56,10 @@ class Backend:
     """`${secret:...}` may read from it although not everything in it is `secret`."""
     writable: bool = False
     """Its `write` may be used even if the source does not say `writable: true`."""
+    local: bool = False
+    """It reads this machine's files: a watch polls it often, and waits for a change to settle."""
+    address: str = ""
+    """Which server it reads, if its URL and options do not say. A cache entry belongs to one."""
     loggers: Collection[str] = ()
     """Libraries whose log records could hold a value, and are dropped during its requests."""
 

@@ -40,6 +40,10 @@ class Manifest(NamedTuple):
     views: dict[str, tuple[Rule, ...]]
     case: Case | None = None
 
+    def sources(self, profile: str | None) -> list[Source]:
+        used = (e for e in self.entries if e.profiles is None or profile in e.profiles)
+        return [entry.source(profile) for entry in used]
+
 
 def read_manifest(given: str | os.PathLike[str] | None) -> Manifest:
     """Read the manifest given, else `CONFOLD_MANIFEST`, else `confold.yaml` in this folder."""

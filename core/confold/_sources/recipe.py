@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from confold._errors import InvalidSourceError, pick, unknown
+from confold._errors import InvalidSourceError, pick, unchained, unknown
 from confold._sources.source import Source, SourceLike
 from confold._tree.filters import Rule
 from confold._tree.paths import CASES, Case
@@ -19,10 +20,11 @@ class Recipe(NamedTuple):
     views: dict[str, tuple[Rule, ...]]
     skipped: list[str]
     profile: str | None = None
-    shared: frozenset[Source] = frozenset()
-    """The sources that other profiles read too."""
+    own: frozenset[Source] = frozenset()
+    """The sources that belong to the profile alone."""
 
 
+@unchained
 def make_recipe(
     given: Sequence[SourceLike] = (),
     manifest: str | os.PathLike[str] | None = None,
@@ -76,14 +78,18 @@ def _from_manifest(
             raise unknown("profile", profile, choices)
     elif profile is not None:
         raise unknown("profile", profile, [])
-    sources, shared, elsewhere = [], set(), []
-    for entry in manifest.entries:
-        source = entry.source(profile)
-        if entry.profiles is not None and profile not in entry.profiles:
-            elsewhere.append(source.name)
-            continue
-        sources.append(source)
-        if profile and not entry.varies and (entry.profiles or choices) != [profile]:
-            shared.add(source)
-    case = manifest.case or "fold"
-    return Recipe(sources, case, (), manifest.views, [], profile, frozenset(shared)), elsewhere
+    sources = manifest.sources(profile)
+    elsewhere = [entry.source(profile).name for entry in manifest.entries]
+    # With no list of profiles, any other name stands for all the others.
+    others = [name for name in choices or [f"{profile}+"] if name != profile] if profile else []
+    theirs = [source for name in others for source in manifest.sources(name)]
+    own = frozenset(s for s in sources if not any(_overlaps(s, other) for other in theirs))
+    return Recipe(sources, manifest.case or "fold", (), manifest.views, [], profile, own), elsewhere
+
+
+def _overlaps(source: Source, other: Source) -> bool:
+    """Tell whether writing to `source` could change what `other` reads."""
+    if (source.scheme, source.options) != (other.scheme, other.options):
+        return False
+    one, another = (os.path.normpath(s.path) + "/*" * s.path.endswith("/") for s in (source, other))
+    return one == another or fnmatchcase(one, another) or fnmatchcase(another, one)

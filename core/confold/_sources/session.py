@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from confold._errors import ConfigError, InvalidSourceError, unknown
 from confold._sources.backend import Backend, offers
@@ -27,6 +27,8 @@ class Session:
     def __init__(self, case: Case, plugins: Mapping[str, object] | None = None) -> None:
         self.case = case
         self.registry = Registry(plugins)
+        self.busy: set[str] = set()
+        """The names of the sources that are being waited for."""
         self._forget()
 
     def call(
@@ -52,24 +54,20 @@ class Session:
         finally:
             cancel()
 
-    def close(self) -> None:
-        """Close every backend and client. One that fails to close changes nothing."""
-        backends = [backend for backend in self._backends.values() if offers(backend, "close")]
-        holders = (
-            (*backends, *self._shared.objects.values()) if self._process == os.getpid() else ()
-        )
-        jobs = [Job(holder.close) for holder in holders if hasattr(holder, "close")]
-        self._forget()
-        start(jobs)
-        deadline = time.monotonic() + _CLOSE_TIMEOUT
-        for job in jobs:
-            job.wait(deadline)
+    def backend(self, source: Source) -> Backend:
+        """Return the backend of a source that was called, or a blank one if it never got any."""
+        return self._backends.get(source) or Backend()
 
-    def drop(self, source: Source) -> None:
-        """Close the backend of a source that will not be read again."""
-        backend = self._backends.pop(source, None)
-        if backend and offers(backend, "close"):
-            start([Job(backend.close)])
+    def keep_only(self, sources: Container[Source]) -> None:
+        """Close the backends of all other sources, which will not be read again."""
+        unused = [source for source in list(self._backends) if source not in sources]
+        _close([self._backends.pop(source) for source in unused])
+
+    def close(self) -> None:
+        """Close every backend and client."""
+        if self._process == os.getpid():
+            _close([*self._backends.values(), *self._shared.objects.values()])
+        self._forget()
 
     def _forget(self) -> None:
         # After a fork the parent still uses the old connections, so they are left as they are.
@@ -100,7 +98,24 @@ class Session:
         if backend.loggers:
             mute(backend.loggers)
         request.names = source.names or backend.names
-        return action(backend, request)
+        self.busy.add(source.name)
+        try:
+            return action(backend, request)
+        finally:
+            self.busy.discard(source.name)
+
+
+def _close(holders: Sequence[Any]) -> None:
+    """Close whatever can be closed. One that fails or hangs changes nothing."""
+    jobs = [
+        Job(holder.close)
+        for holder in holders
+        if (offers(holder, "close") if isinstance(holder, Backend) else hasattr(holder, "close"))
+    ]
+    start(jobs)
+    deadline = time.monotonic() + _CLOSE_TIMEOUT
+    for job in jobs:
+        job.wait(deadline)
 
 
 def _create(plugin: Plugin, source: Source) -> Backend:

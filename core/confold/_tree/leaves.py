@@ -91,6 +91,14 @@ class Leaf:
         return f"<Leaf {format_path(self.path)} from {self.origin}>"
 
 
+class Piece(Leaf):
+    """A leaf of a mapping that is stored as one JSON text."""
+
+    __slots__ = ("depth",)
+    depth: int
+    """The length of that text's own path."""
+
+
 def flatten(data: dict[str, Any], parent: Keys, place: Place) -> list[Leaf]:
     """Return the leaves of `data`, beneath `parent`, in document order."""
     leaves: list[Leaf] = []

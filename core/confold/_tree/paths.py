@@ -9,8 +9,9 @@ r"""Convert between a path's text and its segments.
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 from types import EllipsisType
-from typing import Literal
+from typing import Literal, cast
 
 from confold._errors import ParseError
 
@@ -44,10 +45,15 @@ def parse_path(path: PathLike) -> tuple[Segment, ...]:
 def parse_keys(path: PathLike) -> Keys:
     """Return the segments of a path that may not reach into a list."""
     segments = parse_path(path)
-    keys = tuple(key for key in segments if isinstance(key, str))
+    keys = leading_keys(segments)
     if keys != segments:
         raise malformed(format_path(segments), "a list is one value here, so leave out the index")
     return keys
+
+
+def leading_keys(segments: Iterable[Segment]) -> Keys:
+    """Return the segments before the first index."""
+    return cast(Keys, tuple(takewhile(lambda segment: isinstance(segment, str), segments)))
 
 
 def format_path(segments: Iterable[Segment]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from confold._errors import ConfigError, TypeMismatchError
 from confold._tree.fold import Branch, Tree
-from confold._tree.leaves import Leaf, flatten
+from confold._tree.leaves import Leaf, Piece, flatten
 from confold._tree.paths import format_path
 from confold._tree.values import BOOLEANS, SecretText, checked, decimal
 
@@ -75,8 +75,9 @@ def _retype(leaf: Leaf, old: Any) -> ConfigError | None:
 
 def _split(whole: Leaf) -> Iterator[Leaf]:
     for leaf in flatten(whole.value, whole.path, whole.place):
-        leaf.line, leaf.secret, leaf.moved_from = whole.line, whole.secret, whole.stored
-        yield leaf
+        piece = Piece(leaf.parent, leaf.key, leaf.value, whole.place, whole.line)
+        piece.secret, piece.moved_from, piece.depth = whole.secret, whole.stored, len(whole.path)
+        yield piece
 
 
 def _from_json(text: str, opener: str) -> Any:

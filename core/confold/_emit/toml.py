@@ -1,0 +1,39 @@
+"""Spell values as TOML."""
+
+import re
+from typing import Any
+
+from confold._emit import json
+from confold._emit.refusal import UnwritableError, each
+from confold._tree.text import as_json
+
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+
+
+def inline(value: Any) -> str:
+    """Return any value on one line."""
+    if isinstance(value, dict):
+        pairs = each(lambda name, item: f"{key(name)} = {inline(item)}", value)
+        return f"{{ {', '.join(pairs)} }}" if pairs else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(each(lambda _, item: inline(item), value))}]"
+    if value is None:
+        raise UnwritableError("null")
+    if isinstance(value, float):
+        return as_json(value).replace("Infinity", "inf").replace("NaN", "nan")
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise UnwritableError("an integer of over 64 bits")
+    return json.spell(value).replace("\x7f", "\\u007f")
+
+
+def key(name: str) -> str:
+    return name if _BARE_KEY.fullmatch(name) else inline(name)
+
+
+def document(table: dict[str, Any], header: str = "") -> str:
+    """Return a table's own values, then each table beneath it."""
+    tables = {name: item for name, item in table.items() if isinstance(item, dict) and item}
+    values = {name: item for name, item in table.items() if name not in tables}
+    own = "".join(each(lambda name, item: f"{key(name)} = {inline(item)}\n", values))
+    below = each(lambda name, item: document(item, f"{header}{key(name)}."), tables)
+    return "\n".join(filter(None, [f"[{header[:-1]}]\n{own}" if header and own else own, *below]))

@@ -1,0 +1,1 @@
+"""Keep a configuration current: reload it, watch it and write to it."""

@@ -1,0 +1,1 @@
+"""Plan changes, and edit documents so that nothing else in them changes."""

@@ -1,0 +1,65 @@
+"""Turn a document's new data into what its backend stores, proving that nothing else changed."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from confold._emit.refusal import UnwritableError
+from confold._errors import ParseError, ReadOnlyError
+from confold._formats import BUILT_IN, built_in
+from confold._loading.parts import format_of
+from confold._sources.backend import Document
+from confold._sources.source import Source
+from confold._tree.values import plain, same
+
+EDITABLE = ("dotenv", "json", "toml", "yaml")
+_BOM = "\ufeff"
+_SHARED = {
+    "yaml": "an anchor or << shares it with other keys",
+    "dotenv": "a later line refers to it with ${...}",
+}
+
+
+def kind_of(source: Source, document: Document) -> str | None:
+    """Return the document's format by its main name, or None if it is plain data."""
+    name = format_of(source, document)
+    return BUILT_IN.get(name, name) if name else None
+
+
+def rewrite(source: Source, document: Document, changed: Mapping[int, dict[str, Any]]) -> Any:
+    """Return the data to store, given the new data of each changed document in the file."""
+    kind = kind_of(source, document)
+    if kind is None:
+        return plain(changed[0])
+    encoding = source.encoding or "utf-8"
+    stored = document.data or b""
+    text = stored if isinstance(stored, str) else stored.decode(encoding)
+    if isinstance(stored, bytes) and stored and text.encode(encoding) != stored:
+        raise ReadOnlyError(f"{encoding} would not keep its bytes. Set a more exact `encoding`.")
+    bom = _BOM if text.startswith(_BOM) else ""
+    text = text.removeprefix(bom)
+    try:
+        for number, new in changed.items():
+            text = _edit(kind, text, number, new, source.expand)
+        return bom + text if isinstance(stored, str) else (bom + text).encode(encoding)
+    except UnwritableError as error:
+        raise error.explained(kind, "Give another value or target.") from None
+    except UnicodeEncodeError:
+        raise ReadOnlyError(f"{encoding} cannot hold that text. Save the file as UTF-8.") from None
+
+
+def _edit(kind: str, text: str, number: int, new: dict[str, Any], expand: bool) -> str:
+    def read(text: str) -> list[Any]:
+        return [parsed.data for parsed in built_in(kind).parse(text, expand)] or [{}]
+
+    documents = read(text)
+    edited: str = import_module(f"{__package__}.{kind}").edit(text, number, documents[number], new)
+    documents[number] = new
+    try:
+        intact = same(plain(read(edited)), plain(documents))
+    except ParseError:
+        intact = False
+    if not intact:
+        cause = f", as when {_SHARED[kind]}" if kind in _SHARED else ""
+        raise ReadOnlyError(f"the edit would change other values{cause}. Edit the file by hand.")
+    return edited

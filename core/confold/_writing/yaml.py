@@ -1,0 +1,205 @@
+"""Edit YAML text in place. A round-trip dump would not keep its bytes, so this splices."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from confold._emit import yaml as emit
+from confold._errors import ReadOnlyError
+from confold._writing.spans import Alignment, Entry, Span, align, edit_brackets, labelled
+from confold._writing.splices import (
+    Splice,
+    ending_like,
+    line_end,
+    line_start,
+    newline_near,
+    spliced,
+    whole_lines,
+)
+from confold._writing.yaml_spans import BLOCK_HEADER, index, is_alias, is_block_scalar, is_null
+
+_BODY_MARGIN = re.compile(r"[\r\n]( +)[^ \r\n]")
+
+
+def edit(text: str, number: int, old: dict[str, Any], new: dict[str, Any]) -> str:
+    newline = newline_near(text, len(text))
+    roots = index(text)
+    if not roots:
+        lines = emit.block(new, 0, emit.Layout())
+        start = "" if not text or text.endswith(("\n", "\r")) else newline
+        return text + start + "".join(line + newline for line in lines)
+    root = roots[number]
+    if not new and len(roots) > 1:
+        # An empty document is not counted, which would renumber those after it.
+        return spliced(text, [Splice(root.start, root.end, "{}")])
+    edited = spliced(text, _Editor(text, root).collection(root, old, new))
+    return edited if edited.endswith(text[-1]) else ending_like(text, edited)
+
+
+class _Editor:
+    def __init__(self, text: str, root: Span) -> None:
+        self._text = text
+        self._root = root
+
+    def collection(self, span: Span, old: Any, new: Any) -> Iterator[Splice]:
+        change = align(old, new)
+        entries = dict(labelled(span))
+        for label, value in change.changed.items():
+            if label in entries:
+                yield from self._value(entries[label], span, old[label], value)
+            else:
+                change.added[label] = value  # It came through <<, and a key of its own wins.
+        if not span.bracketed:
+            yield from self._edit_block(span, change)
+        elif change.removed or change.added:
+            yield from edit_brackets(self._text, span, change, _flow_entry)
+
+    def _value(self, entry: Entry, parent: Span, old: Any, new: Any) -> Iterator[Splice]:
+        span = entry.value
+        if is_alias(span) and isinstance(old, dict | list) and isinstance(new, dict | list):
+            line = span.event.start_mark.line + 1
+            raise ReadOnlyError(
+                f"the key is inside the alias at line {line}, so it is shared with other keys. "
+                "Edit the file by hand."
+            )
+        refilled = not span.entries and span.kind == "mapping" and not parent.bracketed
+        if span.holds(new) and (new or span.bracketed) and not refilled:
+            yield from self.collection(span, old, new)
+        elif parent.bracketed:
+            yield self._head(entry, self._scalar(span, new, flow=True))
+        elif emit.has_entries(new):
+            yield from self._replace(entry, "", self._lines_beneath(entry, new))
+        elif literal := self._literal(entry, new):
+            yield from self._replace(entry, *literal)
+        else:
+            yield from self._replace(entry, self._scalar(span, new, flow=False), [])
+
+    def _replace(self, entry: Entry, head: str, body: list[str]) -> Iterator[Splice]:
+        """Replace a value with `head`, on its key's line, and the lines of `body` beneath it.
+
+        The two are spliced apart, so that a comment at the end of the key's line stays.
+        """
+        text, span = self._text, entry.value
+        splice = self._head(entry, head)
+        yield splice
+        below = line_end(text, splice.end).start()
+        end = max(below, line_end(text, span.end).start())
+        newline = newline_near(text, below)
+        yield Splice(below, end, "".join(newline + line for line in body))
+
+    def _head(self, entry: Entry, head: str) -> Splice:
+        text, span, event = self._text, entry.value, entry.value.event
+        start, end = event.start_mark.index, span.end
+        if is_block_scalar(span) and (header := BLOCK_HEADER.match(text, span.start)):
+            end = header.end()
+        elif not span.bracketed:
+            end = len(text[entry.colon : span.start].partition("#")[0].rstrip()) + entry.colon
+            if line_start(text, span.start) <= entry.colon:  # as in `- a: 1`
+                end = span.end
+        if event.anchor and not is_alias(span):
+            head = f"&{event.anchor} {head}".rstrip()
+        if head and entry.colon <= start < end:
+            return Splice(start, end, head)
+        colon = ":" if entry.key is not None and text[entry.colon - 1] != ":" else ""
+        return Splice(entry.colon, end, colon + (head and f" {head}"))
+
+    def _scalar(self, span: Span, new: Any, flow: bool) -> str:
+        """Spell a value on one line, in the quotes that the old one had."""
+        style = getattr(span.event, "style", None)
+        if isinstance(new, str) and style == "'" and new.isprintable():
+            return "'" + new.replace("'", "''") + "'"
+        if isinstance(new, str) and style == '"':
+            return emit.double_quoted(new)
+        return self._null if new is None and not flow else emit.inline(new, flow)
+
+    def _literal(self, entry: Entry, new: Any) -> tuple[str, list[str]] | None:
+        """Spell text as a `|` block, if the old value was a block and the text fits in one."""
+        span = entry.value
+        margin = _BODY_MARGIN.search(self._text, span.start, span.end)
+        if not (is_block_scalar(span) and margin and isinstance(new, str)):
+            return None
+        lines = new.removesuffix("\n").split("\n")
+        fits = lines[0][:1].strip() and lines[-1].strip() and "".join(lines).isprintable()
+        if not fits or (new.endswith("\n") and span.end == len(self._text)):
+            return None
+        return "|" if new.endswith("\n") else "|-", [line and margin[1] + line for line in lines]
+
+    def _lines_beneath(self, entry: Entry, new: Any) -> list[str]:
+        column = self._column(entry.start)
+        if entry.key is None:
+            return emit.block(new, column + 2, self._layout)
+        return emit.beneath_key(new, column, self._layout)
+
+    def _edit_block(self, span: Span, change: Alignment) -> Iterator[Splice]:
+        text, entries = self._text, labelled(span)
+        first, last = span.entries[0], span.entries[-1]
+        column = self._column(first.start)
+        added = emit.block(change.added, column, self._layout) if change.added else []
+        kept = [entry for label, entry in entries if label not in change.removed]
+        removed = [entry for label, entry in entries if label in change.removed]
+        newline = newline_near(text, last.value.end)
+        if not kept and added:
+            yield Splice(first.start, last.value.end, newline.join(added)[column:])
+            return
+        if (
+            removed
+            and removed[0] is first
+            and text[line_start(text, first.start) : first.start].strip()
+        ):
+            # The first entry shares its line with a dash, so the next one moves up to it.
+            yield Splice(first.start, kept[0].start)
+            removed = [entry for entry in removed if entry.start > kept[0].start]
+        for entry in removed:
+            # After a | block, an indented comment that is left behind could become part of it.
+            yield from self._remove(entry, keep_comments=entry.start <= self._first_block_scalar)
+        if added:
+            end = line_end(text, kept[-1].value.end).start()
+            yield Splice(end, end, "".join(newline + line for line in added))
+
+    def _remove(self, entry: Entry, keep_comments: bool) -> Iterator[Splice]:
+        span = entry.value
+        if span.bracketed or not keep_comments:
+            yield whole_lines(self._text, entry.start, span.end)
+            return
+        yield whole_lines(self._text, entry.start, entry.colon)
+        for child in span.entries:
+            yield from self._remove(child, keep_comments)
+
+    def _column(self, position: int) -> int:
+        return position - line_start(self._text, position)
+
+    @cached_property
+    def _first_block_scalar(self) -> int:
+        starts = (entry.start for _, entry in _walk(self._root) if is_block_scalar(entry.value))
+        return next(starts, len(self._text))
+
+    @cached_property
+    def _layout(self) -> emit.Layout:
+        """The indentation that the document first uses for a mapping and for a list."""
+        steps: dict[str, int] = {}
+        for parent, entry in _walk(self._root):
+            if parent.kind == "mapping" and not entry.value.bracketed:
+                step = self._column(entry.value.entries[0].start) - self._column(entry.start)
+                steps.setdefault(entry.value.kind, step)
+            if len(steps) == 2:
+                break
+        return emit.Layout(steps.get("mapping", 2), steps.get("list", steps.get("mapping", 2)))
+
+    @cached_property
+    def _null(self) -> str:
+        """The way that the document first spells null."""
+        nulls = (entry.value for _, entry in _walk(self._root) if is_null(entry.value))
+        return next((str(span.event.value) for span in nulls), "null")
+
+
+def _walk(span: Span) -> Iterator[tuple[Span, Entry]]:
+    for entry in span.entries:
+        yield span, entry
+        if entry.value.entries:
+            yield from _walk(entry.value)
+
+
+def _flow_entry(label: str | int, value: Any, margin: str | None) -> str:
+    name = f"{emit.key(label, flow=True)}: " if isinstance(label, str) else ""
+    return name + emit.inline(value, flow=True)

@@ -1,0 +1,43 @@
+"""Replace a file in one step. This is public, for backends that store files."""
+
+import os
+import shutil
+from contextlib import suppress
+
+
+def replace_file(path: str, data: bytes, mode: int | None = None) -> None:
+    """Give the file at `path`, or the one that it links to, new contents. Raise `OSError`.
+
+    Whenever the process dies, the file is whole: the old one or the new one. Without a `mode`,
+    it keeps its mode, owner and extended attributes.
+    """
+    path = os.path.realpath(path)
+    folder = os.path.dirname(path)
+    old = os.stat(path) if mode is None and os.path.exists(path) else None
+    # The name is hidden and has no extension, so that no glob of configuration files finds it.
+    temporary = os.path.join(folder, f".confold-{os.urandom(6).hex()}")
+    first_mode = 0o600 if old else 0o666 if mode is None else mode
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
+    try:
+        with open(descriptor, "wb") as file:
+            if old:
+                new = os.fstat(descriptor)
+                if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                shutil.copystat(path, temporary)
+                os.utime(temporary)
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+    # The file is replaced by now, so a folder that cannot be synced is no failure.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
