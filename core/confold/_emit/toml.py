@@ -20,7 +20,7 @@ def inline(value: Any) -> str:
     if value is None:
         raise UnwritableError("null")
     if isinstance(value, float):
-        return as_json(value).replace("Infinity", "inf").replace("NaN", "nan")
+        return as_json(value).strip('"')  # inf and nan go bare
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise UnwritableError("an integer of over 64 bits")
     return json.spell(value).replace("\x7f", "\\u007f")

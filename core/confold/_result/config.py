@@ -112,11 +112,9 @@ class Config:
         """Return what is at `path` as a pydantic model, a dataclass or a TypedDict."""
         from confold._result.models import bind
 
-        segments = () if path == "" else parse_path(path)
-        found = look_up(self._folded.tree, segments)
-        if found.miss:
-            raise self._miss(path, found)
-        return bind(self._folded, segments, _value(found), schema)
+        if path == "":
+            return bind(self._folded, (), self.to_dict(), schema)
+        return bind(self._folded, parse_path(path), self.get(path), schema)
 
     def bind(self, schema: type[T]) -> T:
         """Return the whole tree as a pydantic model, a dataclass or a TypedDict."""
@@ -231,6 +229,14 @@ class Config:
 def folded_of(config: Config) -> Folded:
     """Give the rest of the package what is inside a `Config`."""
     return config._folded
+
+
+def find(config: Config, path: PathLike) -> Found:
+    """Return what is at `path` as it is kept, spelling and all, or raise as `get` does."""
+    found = config._look_up(path)
+    if found.miss:
+        raise config._miss(path, found)
+    return found
 
 
 def _copy(node: Node) -> Any:

@@ -71,6 +71,12 @@ def leaf_paths(leaves: Iterable[tuple[Keys, str]]) -> Iterator[str]:
         yield prefix + (key if key.isidentifier() else _format_segment(key)[1:])
 
 
+def split_assignment(text: str) -> tuple[str, str | None]:
+    """Split `PATH=VALUE` at the first = that is not escaped."""
+    path = re.match(r"(?:[^=\\]|\\.)*+(?==)", text, re.DOTALL)
+    return (path[0], text[path.end() + 1 :]) if path else (text, None)
+
+
 def scan(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each key of a path or pattern, still escaped, with the indices that follow it."""
     position, more = 0, True

@@ -1,6 +1,7 @@
 """Spell values as text."""
 
 import json
+import math
 import re
 from binascii import b2a_base64
 from typing import Any
@@ -19,6 +20,8 @@ def as_text(value: Any) -> str:
         return value
     if isinstance(value, SpelledInt | SpelledFloat):
         return value.text
+    if isinstance(value, float):
+        return repr(value)
     if isinstance(value, bytes):
         return b2a_base64(value, newline=False).decode()
     return "" if value is None else as_json(value)
@@ -36,6 +39,8 @@ def as_json(value: Any) -> str:
         return "{" + ", ".join(f"{_dumps(k)}: {as_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, SpelledInt | SpelledFloat) and _JSON_NUMBER.fullmatch(value.text):
         return value.text
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'"{float.__repr__(value)}"'  # JSON has no such number.
     if isinstance(value, Tagged):
         return '"(a tagged value)"'
     return _dumps(as_text(value) if isinstance(value, bytes) else value)

@@ -1,0 +1,70 @@
+"""The `confold` command. Printing and exit statuses live in this package alone."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from confold._cli.terminal import complain
+from confold._errors import ConfigError
+from confold._sources.faults import describe
+
+_COMMANDS = {
+    "show": "reading",
+    "get": "reading",
+    "explain": "reading",
+    "export": "exporting",
+    "exec": "running",
+    "diff": "comparing",
+    "check": "checking",
+    "set": "editing",
+    "unset": "editing",
+    "watch": "comparing",
+    "plugins": "setup",
+    "completion": "setup",
+}
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="confold")
+def _confold() -> None:
+    """Fold files, the environment and secret stores into one configuration.
+
+    The exit status is 0, 1 when the answer is no, or 2 for an error.
+
+    \b
+    Examples:
+      confold show -p dev
+      confold get db.host -s base.yaml -s env://APP_
+    """
+
+
+def main() -> None:
+    try:
+        _confold(prog_name="confold")
+    except ConfigError as error:
+        complain(str(error))
+    except OSError as error:
+        complain(
+            f"{error.strerror or 'it failed'}{f': {error.filename}' if error.filename else ''}."
+        )
+        # What could not be written must not be tried again, noisily, at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:  # A traceback could quote a value.
+        complain(f"internal error: {describe(error)}. Please report it.")
+    sys.exit(2)

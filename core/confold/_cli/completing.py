@@ -1,0 +1,53 @@
+"""Complete names on the command line. This never contacts a store, and never fails."""
+
+from collections.abc import Callable, Iterable
+
+import click
+
+from confold._errors import ConfigError
+from confold._loading.loader import Loader
+from confold._sources.recipe import Recipe, make_recipe
+
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def _completer(names: Callable[[click.Context], Iterable[str]]) -> Completer:
+    def complete(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+        try:
+            return [n for n in names(context) if n.startswith(start) and n.isprintable()]
+        except ConfigError:
+            return []
+
+    return complete
+
+
+@_completer
+def profiles(context: click.Context) -> Iterable[str]:
+    from confold._sources.manifest import read_manifest
+
+    return read_manifest(context.params.get("manifest")).profiles
+
+
+@_completer
+def views(context: click.Context) -> Iterable[str]:
+    from confold._sources.manifest import read_manifest
+
+    return read_manifest(context.params.get("manifest")).views
+
+
+@_completer
+def sources(context: click.Context) -> Iterable[str]:
+    return [source.name for source in _recipe(context).sources]
+
+
+@_completer
+def paths(context: click.Context) -> Iterable[str]:
+    recipe = _recipe(context)
+    files = [s for s in recipe.sources if s.scheme == "file" and not s.expand]
+    with Loader(recipe._replace(sources=files)) as loader:
+        return loader.load().config.keys()
+
+
+def _recipe(context: click.Context) -> Recipe:
+    given = context.params
+    return make_recipe(given.get("sources") or (), given.get("manifest"), given.get("profile"))

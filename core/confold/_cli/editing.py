@@ -1,0 +1,97 @@
+"""Define the commands that write: `set` and `unset`."""
+
+import sys
+from typing import Any
+
+import click
+
+from confold._cli import completing
+from confold._cli.options import Choice, reads, reveal_option
+from confold._cli.terminal import say, wrapped
+from confold._errors import ConfigError, ParseError
+from confold._formats import built_in, decode
+from confold._store.store import Store
+from confold._tree.retype import typed_like
+from confold._tree.values import MAX_BYTES
+from confold._writing.plan import Plan
+
+_to_option = click.option(
+    "--to", metavar="NAME", shell_complete=completing.sources, help="The source to write to."
+)
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
+
+
+@click.command("set")
+@click.argument("path", shell_complete=completing.paths)
+@click.argument("value")
+@click.option("--json", "is_json", is_flag=True, help="Read VALUE as JSON.")
+@_to_option
+@_dry_run_option
+@reveal_option
+@reads()
+def set_command(
+    choice: Choice,
+    path: str,
+    value: str,
+    is_json: bool,
+    to: str | None,
+    dry_run: bool,
+    reveal: bool,
+) -> None:
+    """Change one value in its source, and nothing else.
+
+    VALUE is text, unless it is spelled as the type of the value that it replaces. If it is -, it
+    is read from standard input. Put -- before one that starts with a dash.
+
+    \b
+    Examples:
+      confold set db.port 5433 -p dev
+      confold set db.password - -p prod --to vault < password.txt
+    """
+    text = _standard_input() if value == "-" else value
+    with choice.store() as store:
+        old = store.config.get(path) if store.config.has(path) else None
+        try:
+            typed = _from_json(text) if is_json else typed_like(text, old)
+        except ConfigError as error:
+            raise error.restated(f"cannot set {path}: {error}") from None
+        _carry_out(store, store.plan({path: typed}, to=to, reveal=reveal), dry_run)
+
+
+@click.command("unset")
+@click.argument("path", shell_complete=completing.paths)
+@_to_option
+@_dry_run_option
+@reveal_option
+@reads()
+def unset_command(choice: Choice, path: str, to: str | None, dry_run: bool, reveal: bool) -> None:
+    """Remove a key from its source.
+
+    The parents that this empties go too, and a lower layer's value comes back.
+
+    \b
+    Example:
+      confold unset db.port -p dev --dry-run
+    """
+    with choice.store() as store:
+        _carry_out(store, store.plan(unset=[path], to=to, reveal=reveal), dry_run)
+
+
+def _carry_out(store: Store, plan: Plan, dry_run: bool) -> None:
+    if not dry_run:
+        store.apply(plan)
+    say(wrapped(f"{plan}\nnothing was written" if dry_run else str(plan), sys.stdout))
+
+
+def _standard_input() -> str:
+    text = decode(sys.stdin.buffer.read(MAX_BYTES + 1), None)
+    # The line end after a single line comes from echo or an editor; several lines are a file.
+    line = text.removesuffix("\r\n") if text.endswith("\r\n") else text.removesuffix("\n")
+    return text if "\n" in line else line
+
+
+def _from_json(text: str) -> Any:
+    documents = built_in("json").parse(text, False)
+    if not documents:
+        raise ParseError('VALUE is empty. In JSON, empty text is "".')
+    return documents[0].data

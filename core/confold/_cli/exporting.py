@@ -1,0 +1,71 @@
+"""Define the `export` command."""
+
+import os
+
+import click
+
+from confold._cli.options import Choice, prefix_option, reads
+from confold._cli.terminal import hand_over
+from confold._errors import ReadOnlyError
+from confold._export.formats import LINES, TREES, export, github_masks
+from confold._result.config import folded_of
+from confold.files import replace_file
+
+_FORMATS = [*TREES, *LINES]
+
+
+@click.command("export")
+@click.option(
+    "-f",
+    "--format",
+    "style",
+    type=click.Choice(_FORMATS),
+    required=True,
+    metavar="FORMAT",
+    help=f"One of {', '.join(_FORMATS)}.",
+)
+@prefix_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, readable=False),
+    help="Replace this file in one step, with mode 0600.",
+)
+@reads()
+def export_command(choice: Choice, style: str, prefix: str, output: str | None) -> None:
+    """Print the result for another program, secrets included.
+
+    The docker format is an env-file. The github format appends to $GITHUB_ENV, and registers each
+    secret as a mask. A value that the format cannot hold is refused before anything is written.
+
+    \b
+    Examples:
+      confold export -p prod --view frontend --format json -o config.json
+      eval "$(confold export -p dev --format shell --prefix APP_)"
+    """
+    if prefix and style in TREES:
+        raise click.UsageError(f"--prefix names variables, and {style} has none.")
+    if style == "github" and not (output or os.environ.get("GITHUB_ENV")):
+        raise click.UsageError("GITHUB_ENV is not set. Run this in a workflow, or give -o FILE.")
+    folded = folded_of(choice.load().config)
+    text = export(folded, style, prefix)
+    if style == "github":
+        hand_over(github_masks(folded))
+    if output and output != "-":
+        _write(output, text, replace=os.path.isfile(output) or not os.path.exists(output))
+    elif style == "github" and not output:
+        _write(os.environ["GITHUB_ENV"], text, replace=False)
+    else:
+        hand_over(text)
+
+
+def _write(path: str, text: str, replace: bool) -> None:
+    """Replace a file, or append to it: a pipe or a device must stay what it is."""
+    try:
+        if replace:
+            replace_file(path, text.encode(), 0o600)
+        else:
+            with open(path, "ab") as file:
+                file.write(text.encode())
+    except OSError as error:
+        raise ReadOnlyError(f"cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,120 @@
+"""Define the commands that print values: `show`, `get` and `explain`."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from confold._cli import completing
+from confold._cli.options import Choice, reads, reveal_option
+from confold._cli.terminal import complain, hand_over, paint, say, table, wrapped
+from confold._errors import MissingError
+from confold._result.config import Config, find, folded_of
+from confold._tree.fold import Branch, data_of, leaves_of
+from confold._tree.leaves import Origin
+from confold._tree.paths import format_path, leaf_paths, parse_path
+from confold._tree.text import MASK, as_json, as_text, printable
+
+_format_option = click.option(
+    "--format", "style", type=click.Choice(["text", "json"]), default="text", help="How to print."
+)
+
+
+@click.command("show")
+@click.argument("path", required=False, shell_complete=completing.paths)
+@_format_option
+@reveal_option
+@reads()
+def show_command(choice: Choice, path: str | None, style: str, reveal: bool) -> None:
+    """Print each leaf with its value and origin.
+
+    Secrets are masked. With PATH, only the leaves at or beneath it are printed.
+
+    \b
+    Examples:
+      confold show -p prod
+      confold show db -s base.yaml -s env://APP_
+    """
+    rows = sorted(_rows(choice.load().config, path), key=lambda row: row[0].lower())
+    if style == "json":
+        entries = [
+            f"\n  {as_json(path)}: "
+            + as_json(
+                {
+                    "value": MASK if secret and not reveal else value,
+                    "secret": secret,
+                    "origin": origin._asdict(),
+                }
+            )
+            for path, value, secret, origin in rows
+        ]
+        hand_over("{" + ",".join(entries) + "\n}\n")
+        return
+    cells = [
+        (path, MASK if secret and not reveal else as_json(value), str(origin))
+        for path, value, secret, origin in rows
+    ]
+    say(table(cells, ["cyan", None, "dim"]))
+
+
+def _rows(config: Config, path: str | None) -> Iterator[tuple[str, Any, bool, Origin]]:
+    folded = folded_of(config)
+    found = None if path is None else find(config, path)
+    if path and found and found.origin:
+        secret = folded.is_secret(found.node.path)
+        yield format_path(parse_path(path)), found.value, secret, found.origin
+        return
+    leaves = leaves_of(found.node) if found else folded.leaves
+    names = leaf_paths((leaf.parent, leaf.key) for leaf in leaves)
+    for name, leaf in zip(names, leaves, strict=True):
+        yield name, leaf.value, folded.is_secret(leaf.path), leaf.origin
+
+
+@click.command("get")
+@click.argument("path", shell_complete=completing.paths)
+@reads()
+def get_command(choice: Choice, path: str) -> None:
+    """Print one value, secret or not.
+
+    Text is printed bare, and anything else as JSON. If PATH is absent, the exit status is 1.
+
+    \b
+    Example:
+      psql "$(confold get db.url -p prod)"
+    """
+    config = choice.load().config
+    try:
+        value = find(config, path).value
+    except MissingError as error:
+        complain(str(error))
+        sys.exit(1)
+    value = data_of(value) if isinstance(value, Branch) else value
+    hand_over((as_text(value) if isinstance(value, str | bytes) else as_json(value)) + "\n")
+
+
+@click.command("explain")
+@click.argument("path", shell_complete=completing.paths)
+@_format_option
+@reveal_option
+@reads()
+def explain_command(choice: Choice, path: str, style: str, reveal: bool) -> None:
+    """Tell why a path has its value, or has none.
+
+    It names who supplied the value, what that overrode, and which filter held a value back.
+
+    \b
+    Example:
+      confold explain db.password -p prod
+    """
+    story = choice.load().config.explain(path, reveal=reveal)
+    if style == "json":
+        notes = [
+            {"kind": kind, "origin": origin and origin._asdict(), "detail": detail}
+            for kind, origin, detail in story.notes
+        ]
+        hand_over(as_json({**story._asdict(), "notes": notes}) + "\n")
+        return
+    first, *rest = wrapped(str(story), sys.stdout, hang=" " * 13)
+    name = printable(story.path)
+    say([first.replace(name, paint(name, "cyan"), 1), *rest])

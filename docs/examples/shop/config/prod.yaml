@@ -1,0 +1,4 @@
+db:
+  poolSize: 20
+log:
+  level: warning
