@@ -13,6 +13,7 @@ _COARSEST_CLOCK_NS = 2_000_000_000
 
 
 class Folder(confold.Backend):
+    local = True
     secret = True
     untyped = True
     names = "env"
