@@ -13,39 +13,50 @@ T = TypeVar("T")
 def outcome(
     job: Job[T], deadline: float, timeout: float, who: Callable[[], str]
 ) -> T | ConfigError:
-    """Wait for a job, and return its result or an error that is safe to show."""
-    if not job.wait(deadline):
-        return no_answer(timeout)
-    if job.error is None:
-        return job.result
-    if isinstance(job.error, ConfigError):
-        return job.error.restated()
-    return InvalidSourceError(f"{who()} raised {describe(job.error)}. Report it to its authors.")
+    """Wait for a backend's job, and return its result or an error that is safe to show."""
+    return _result(job, who) if job.wait(deadline) else no_answer(timeout, who())
 
 
 def guarded(call: Callable[[], T], timeout: float, who: Callable[[], str]) -> T:
     """Return the result of a plugin's code, which may raise anything or never return."""
     job = Job(call)
     start([job])
-    result = outcome(job, time.monotonic() + timeout, timeout, who)
-    if isinstance(result, UnavailableError):
-        raise InvalidSourceError(f"{who()} did not finish within {timeout:g} s.")
+    if not job.wait(time.monotonic() + timeout):
+        raise InvalidSourceError(
+            f"{who()} did not finish within {timeout:g} s. "
+            "Raise `timeout`, or report it to its authors."
+        )
+    result = _result(job, who)
     if isinstance(result, ConfigError):
         raise result
     return result
 
 
-def no_answer(timeout: float) -> UnavailableError:
+def no_answer(timeout: float, who: str = "") -> UnavailableError:
     return UnavailableError(
-        f"no answer within {timeout:g} s. Check its address and the network, or raise `timeout`."
+        f"no answer within {timeout:g} s{who and f' through {who}'}. "
+        "Check its address and the network, or raise `timeout`."
     )
 
 
 def describe(error: BaseException) -> str:
     """Return an exception's type and place. Its message is left out, as it may hold a value."""
+    places: list[tuple[str | None, int | None]] = []
     frame = error.__traceback__
-    while frame and frame.tb_next:
+    while frame:
+        places.append((frame.tb_frame.f_code.co_filename, frame.tb_lineno))
         frame = frame.tb_next
-    place = f" at {frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}" if frame else ""
+    if isinstance(error, SyntaxError):
+        places.append((error.filename, error.lineno))
+    # Frozen modules and generated code, such as a dataclass's, have no file to look in.
+    shown = [f" at {file}:{line}" for file, line in places if file and not file.startswith("<")]
     module = f" for {error.name}" if isinstance(error, ImportError) and error.name else ""
-    return f"{type(error).__name__}{module}{place}"
+    return f"{type(error).__name__}{module}{''.join(shown[-1:])}"
+
+
+def _result(job: Job[T], who: Callable[[], str]) -> T | ConfigError:
+    if job.error is None:
+        return job.result
+    if isinstance(job.error, ConfigError):
+        return job.error.restated()
+    return InvalidSourceError(f"{who()} raised {describe(job.error)}. Report it to its authors.")

@@ -1,6 +1,7 @@
 """Find backends and formats through entry points, importing only those in use."""
 
 import sys
+import time
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import pluggy
 
 from confold import _formats
-from confold._errors import InvalidSourceError, unknown
+from confold._errors import ConfigError, InvalidSourceError, unknown
 from confold._formats import BUILT_IN, Format, Parsed, Parser
 from confold._sources.backend import Backend
 from confold._sources.faults import describe, guarded
@@ -17,6 +18,8 @@ from confold._sources.source import Source
 from confold._tree.values import checked
 
 _hookspec = pluggy.HookspecMarker("confold")
+
+_RETRY_AFTER = 1.0
 
 
 class _Hooks:
@@ -50,6 +53,8 @@ class Registry:
 
     def __init__(self, given: Mapping[str, object] | None = None) -> None:
         self._given = {name.lower(): plugin for name, plugin in (given or {}).items()}
+        self._failures: dict[EntryPoint, tuple[ConfigError, float]] = {}
+        """Each plugin that failed to load, and when to try it again."""
 
     def names(self, kind: Kind) -> list[str]:
         given = [name for name in self._given if self._is_given(kind, name)]
@@ -69,7 +74,7 @@ class Registry:
                 f"the {kind.noun} {name!r} is claimed by {' and '.join(sorted(owners))}. "
                 "Uninstall all but one."
             )
-        return _load(kind, claims[0], timeout)
+        return self._installed(kind, claims[0], timeout)
 
     def parser(self, name: str, timeout: float) -> Parser:
         if (
@@ -84,10 +89,19 @@ class Registry:
             raise InvalidSourceError(f"{plugin.who()} returned no confold.Format.")
 
         def parse(text: str, expand: bool) -> list[Parsed]:
-            data = guarded(lambda: checked(made.parse(text)), timeout, plugin.who)
+            data = guarded(lambda: _plain(made.parse(text), plugin), timeout, plugin.who)
             return [] if data is None else [Parsed(data)]
 
         return Parser(parse, made.untyped, made.names)
+
+    def _installed(self, kind: Kind, entry: EntryPoint, timeout: float) -> Plugin:
+        # Otherwise an import that hangs would take a whole timeout for each of its sources.
+        if entry not in self._failures or self._failures[entry][1] < time.monotonic():
+            try:
+                return _load(kind, entry, timeout)
+            except ConfigError as error:
+                self._failures[entry] = error, time.monotonic() + _RETRY_AFTER
+        raise self._failures[entry][0].restated()
 
     def _is_given(self, kind: Kind, name: str) -> bool:
         if name not in self._given:
@@ -119,6 +133,13 @@ def _scan(search_path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]
 
 def _clash(kind: Kind, name: str, claims: list[EntryPoint]) -> bool:
     return len(claims) + (kind is FORMATS and name in BUILT_IN) > 1
+
+
+def _plain(data: object, plugin: Plugin) -> Any:
+    try:
+        return checked(data)
+    except InvalidSourceError as error:
+        raise error.restated(f"{plugin.who()} returned something odd: {error}") from None
 
 
 @cache
