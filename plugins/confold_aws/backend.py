@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 import confold
 from confold_aws.clients import Clients
 from confold_aws.errors import EXPIRED, Operation, Refusal, code_of, explained
-from confold_aws.options import Options, options_of
+from confold_aws.options import Options, address, options_of
 
 Reply = dict[str, Any]
 
@@ -28,6 +28,7 @@ class AwsBackend(confold.Backend):
 
     def __init__(self, source: confold.Source) -> None:
         self._options = options_of(source)
+        self.address = address()
 
     def interpret(self, refusal: Refusal) -> Exception | None:
         """Return the error for a refusal that is peculiar to this service."""

@@ -16,6 +16,7 @@ from botocore.exceptions import BotoCoreError, NoCredentialsError
 from botocore.loaders import create_loader
 
 import confold
+from confold_aws.connections import disconnect, load_certificates_once
 from confold_aws.options import Options
 from confold_aws.timestamps import parse_timestamp
 
@@ -45,17 +46,17 @@ class Clients:
         """Look for credentials afresh, unless another thread has since `client` was built."""
         with self._lock:
             if client in self._clients.values():
-                self.close()
+                # Not closed, since other threads may be in the middle of a request.
+                self._clients, self._session = {}, None
 
     def close(self) -> None:
-        clients, self._clients, self._session = self._clients, {}, None
-        for client in list(clients.values()):
-            client.close()
+        for client in list(self._clients.values()):
+            disconnect(client)
 
     def _create(self, service: str, config: Any) -> Any:
         endpoint_url = self._options.endpoint_url
         try:
-            return self._session.create_client(service, endpoint_url=endpoint_url, config=config)
+            client = self._session.create_client(service, endpoint_url=endpoint_url, config=config)
         except BotoCoreError:
             raise
         except ValueError:
@@ -63,6 +64,8 @@ class Clients:
                 "the endpoint is malformed. Write `endpoint_url` or AWS_ENDPOINT_URL as "
                 "https://host:port."
             ) from None
+        load_certificates_once(client)
+        return client
 
 
 def _config(request: confold.Request) -> Any:

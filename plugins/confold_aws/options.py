@@ -7,6 +7,7 @@ from typing import NamedTuple
 import confold
 
 _ARN = re.compile(r"arn:[^:]+:[^:]+:([^:]+):")
+_STEERING = re.compile(r"AWS_(ENDPOINT_URL.*|(DEFAULT_)?(REGION|PROFILE)|CONFIG_FILE|ROLE_ARN)")
 
 
 class Options(NamedTuple):
@@ -28,6 +29,15 @@ def options_of(source: confold.Source) -> Options:
     arn = _ARN.match(source.path)
     region = arn[1] if arn else options.region or os.environ.get("AWS_REGION") or None
     return options._replace(region=region)
+
+
+def address() -> str:
+    """Return what the environment says of the account, region and server that a name is in."""
+    names = list(filter(_STEERING.fullmatch, os.environ))
+    # A temporary key changes by the hour, and with it no cache entry would ever be found.
+    if "AWS_SESSION_TOKEN" not in os.environ:
+        names.append("AWS_ACCESS_KEY_ID")
+    return " ".join(f"{name}={os.environ.get(name, '')}" for name in sorted(names))
 
 
 def pinned_version(source: confold.Source) -> str | None:
