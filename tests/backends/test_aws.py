@@ -1,0 +1,298 @@
+"""What the AWS backends share: options, credentials, errors and silence in the logs."""
+
+import os
+import re
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import confold
+from support.aws_stub import Answer, client_of, intercepted, json_answer, json_error, self_signed
+from support.leaks import CANARY, fails
+
+URLS = ["s3://bucket/a.yaml", "ssm:///app/", "secretsmanager://app/db"]
+ROLE = "arn:aws:iam::123456789012:role/reader"
+SECRET = "secretsmanager://app/db"
+
+
+def secret(call):
+    return json_answer({"Name": "app/db", "SecretString": '{"a": 1}'})
+
+
+def signer(call):
+    """Return the key and the region that a call was signed with."""
+    return re.search(r"Credential=([^/]+)/\d+/([^/]+)", call.headers["Authorization"]).groups()
+
+
+def sts_error(code, status):
+    error = f"<ErrorResponse><Error><Code>{code}</Code><Message>{CANARY}</Message></Error>"
+    return Answer(status, f"{error}</ErrorResponse>".encode())
+
+
+def with_role(minutes):
+    """Return a rule that hands out new credentials, which last this long, and serves a secret."""
+    keys = (f"role{n}" for n in range(99))
+
+    def rule(call):
+        if call.operation:
+            return secret(call)
+        expiry = datetime.now(UTC) + timedelta(minutes=minutes)
+        body = (
+            "<R><AssumeRoleResult><Credentials>"
+            f"<AccessKeyId>{next(keys)}</AccessKeyId><SecretAccessKey>s</SecretAccessKey>"
+            f"<SessionToken>t</SessionToken><Expiration>{expiry:%Y-%m-%dT%H:%M:%SZ}</Expiration>"
+            "</Credentials></AssumeRoleResult></R>"
+        )
+        return Answer(200, body.encode())
+
+    return rule
+
+
+@pytest.fixture
+def no_keys(monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+
+
+@pytest.fixture
+def profile(write, setenv):
+    def profile(*lines):
+        setenv(AWS_CONFIG_FILE=write("aws.ini", "\n".join(["[profile ops]", *lines, ""])))
+
+    return profile
+
+
+def test_the_region_is_the_option_then_aws_region_then_aws_default_region(setenv, monkeypatch):
+    setenv(AWS_REGION="eu-west-2", AWS_DEFAULT_REGION="eu-west-3")
+    with intercepted(None, secret) as calls:
+        confold.load(SECRET + "?region=eu-west-1")
+        confold.load(SECRET)
+        monkeypatch.delenv("AWS_REGION")
+        confold.load(SECRET)
+    assert [signer(call)[1] for call in calls] == ["eu-west-1", "eu-west-2", "eu-west-3"]
+
+
+def test_no_region_says_where_to_set_one(monkeypatch):
+    monkeypatch.delenv("AWS_REGION")
+    with fails("invalid_source", "AWS_REGION"):
+        confold.load("ssm:///app/")
+
+
+def test_a_profile_gives_its_credentials_to_its_source_alone(profile):
+    profile("aws_access_key_id = ops", "aws_secret_access_key = s")
+    with intercepted(None, secret) as calls:
+        confold.load(SECRET + "?profile=ops", SECRET)
+    assert sorted(signer(call)[0] for call in calls) == ["ops", "testing"]
+
+
+@pytest.mark.parametrize("url", URLS)
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("profile", "absent"),
+        ("profile", ""),
+        ("region", "eu west"),
+        ("region", ["eu-west-1"]),
+        ("role_arn", "reader"),
+        ("endpoint_url", CANARY),
+    ],
+)
+def test_a_bad_option_is_named(url, option, value):
+    with fails("invalid_source", f"`{option}`"):
+        confold.load(confold.Source(url, options={option: value}))
+
+
+@pytest.mark.parametrize("url", ["s3:///a.yaml", "s3://a b/c.yaml", "ssm://", "secretsmanager://"])
+def test_a_url_that_names_nothing_is_refused(url):
+    with fails("invalid_source", "name"):
+        confold.load(confold.Source(url, optional=True))
+
+
+@pytest.mark.parametrize("url", [*URLS, f"{SECRET}?role_arn={ROLE}"])
+@pytest.mark.usefixtures("no_keys")
+def test_missing_credentials_are_denied(url):
+    with fails("denied", "no AWS credentials"):
+        confold.load(confold.Source(url, optional=True))
+
+
+@pytest.mark.parametrize("command", ["./absent", "false", f"echo {CANARY}"])
+def test_a_broken_credential_process_is_denied(profile, command):
+    profile(f"credential_process = {command}")
+    with fails("denied", "credentials"):
+        confold.load(SECRET + "?profile=ops")
+
+
+def test_a_key_with_a_line_break_is_denied(setenv):
+    setenv(AWS_SESSION_TOKEN=f"{CANARY}\n")
+    with fails("denied", "line break"):
+        confold.load(SECRET)
+
+
+def test_sources_references_and_reloads_share_one_login():
+    reference = confold.Source({"b": "${secret:secretsmanager:other#a}"}, expand=True)
+    sources = [
+        confold.Source(f"secretsmanager://s{n}?role_arn={ROLE}", timeout=9 + n) for n in range(4)
+    ]
+    with intercepted(None, with_role(60)) as calls, confold.Store(*sources, reference) as store:
+        store.reload()
+    assert [signer(call)[0] for call in calls] == ["testing", *["role0"] * 10]
+
+
+def test_a_role_is_assumed_again_before_it_expires():
+    with (
+        intercepted(None, with_role(1)) as calls,
+        confold.Store(f"{SECRET}?role_arn={ROLE}") as store,
+    ):
+        store.reload()
+    first, second = (signer(call)[0] for call in calls if call.operation)
+    assert first != second
+
+
+def test_a_role_works_on_moto(moto):
+    client_of(moto, "ssm").put_parameter(
+        Name="/by-role/a", Value="1", Type="String", Overwrite=True
+    )
+    assert confold.load(f"ssm:///by-role/?role_arn={ROLE}")["a"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (sts_error("AccessDenied", 403), "denied"),
+        (sts_error("ResourceNotFoundException", 404), "denied"),
+        (sts_error("ServiceUnavailable", 503), "unavailable"),
+    ],
+)
+def test_a_role_that_cannot_be_assumed_is_never_absent(answer, reason):
+    with intercepted(None, lambda call: answer), fails(reason):
+        confold.load(confold.Source(f"{SECRET}?role_arn={ROLE}", optional=True, timeout=0.7))
+
+
+def test_expired_keys_are_looked_up_again(profile):
+    def rule(call):
+        return json_error("ExpiredTokenException") if signer(call)[0] in expired else secret(call)
+
+    expired = []
+    profile("aws_access_key_id = old", "aws_secret_access_key = s")
+    with intercepted(None, rule), confold.Store(SECRET + "?profile=ops") as store:
+        expired.append("old")
+        with fails("denied", "ExpiredToken"):
+            store.reload()
+        profile("aws_access_key_id = new", "aws_secret_access_key = s")
+        store.reload()
+
+
+def test_throttling_is_retried_until_the_timeout():
+    with (
+        intercepted(None, lambda call: json_error("ThrottlingException")),
+        fails("unavailable", "throttling") as caught,
+    ):
+        confold.load(confold.Source(SECRET, timeout=1))
+    assert isinstance(caught.value, confold.ThrottledError)
+
+
+def test_only_the_core_retries():
+    with (
+        intercepted(None, lambda call: json_error("InternalFailure", 500)) as calls,
+        fails("unavailable"),
+    ):
+        confold.load(SECRET)
+    assert len(calls) == 5
+
+
+def test_a_server_is_trusted_only_with_its_certificate(write, setenv):
+    with intercepted(None, secret, write("stub.pem", self_signed())):
+        for bundle in (write("other.pem", self_signed()), "absent.pem"):
+            setenv(AWS_CA_BUNDLE=bundle)
+            with fails("unavailable", "AWS_CA_BUNDLE") as caught:
+                confold.load(SECRET)
+            assert isinstance(caught.value, confold.TLSError)
+        setenv(AWS_CA_BUNDLE="stub.pem")
+        assert confold.load(SECRET)["a"] == 1
+
+
+def test_the_ca_bundle_is_parsed_once_for_all_connections(write, setenv, monkeypatch):
+    def counted(context, *arguments):
+        loads.append(arguments)
+        load(context, *arguments)
+
+    def together(call):
+        barrier.wait(5)
+        return secret(call)
+
+    loads, load, barrier = [], ssl.SSLContext.load_verify_locations, threading.Barrier(4)
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", counted)
+    setenv(AWS_CA_BUNDLE=write("stub.pem", self_signed()))
+    with intercepted(None, together, "stub.pem"):
+        confold.load(*(f"{SECRET}{n}" for n in range(4)))
+    assert len(loads) == 1
+
+
+def test_a_server_that_hangs_up_in_the_handshake_is_only_unavailable():
+    def hang_up():
+        with listener, listener.accept()[0] as connection:
+            connection.recv(65536)
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"{SECRET}?endpoint_url=https://127.0.0.1:{listener.getsockname()[1]}"
+    threading.Thread(target=hang_up, daemon=True).start()
+    with fails("unavailable") as caught:
+        confold.load(confold.Source(url, timeout=1))
+    assert not isinstance(caught.value, confold.TLSError)
+
+
+@pytest.mark.parametrize("name", ["AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_ENDPOINT_URL"])
+def test_a_cache_entry_belongs_to_one_region_account_and_server(setenv, monkeypatch, name):
+    setenv(CONFOLD_CACHE_KEY="A" * 43 + "=")
+    source = confold.Source(SECRET, cache=60, timeout=0.5)
+    with intercepted(None, lambda call: secret(call) if len(calls) == 1 else Answer(503)) as calls:
+        confold.load(source)
+        assert confold.load(source).origin("a").stale
+        with monkeypatch.context() as patch, fails("unavailable"):
+            patch.setenv(name, os.environ[name] + ("/other" if "URL" in name else "other"))
+            confold.load(source)
+
+
+def test_a_silent_server_holds_neither_the_load_nor_a_thread():
+    before = set(threading.enumerate())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"{URLS[0]}?endpoint_url=http://127.0.0.1:{silent.getsockname()[1]}"
+        start = time.monotonic()
+        with fails("unavailable"):
+            confold.load(confold.Source(url, timeout=0.5))
+        for thread in set(threading.enumerate()) - before:
+            thread.join(5)
+        assert time.monotonic() - start < 4
+
+
+def test_a_new_process_logs_nothing_of_confolds_requests_but_all_of_its_own(moto):
+    client_of(moto, "s3").create_bucket(Bucket="logs")
+    client_of(moto, "s3").put_object(Bucket="logs", Key="a.yaml", Body=f"a: {CANARY}")
+    client_of(moto, "ssm").put_parameter(Name="/logs/b", Value=CANARY, Type="SecureString")
+    client_of(moto, "secretsmanager").create_secret(Name="logs/c", SecretString=CANARY)
+    program = f"""
+import logging, sys
+logging.basicConfig(level=logging.DEBUG, stream=sys.stdout, format="%(name)s %(message)s")
+import confold
+s3 = confold.Source("s3://logs/a.yaml", writable=True)
+with confold.Store(s3, "ssm:///logs/?role_arn={ROLE}", "secretsmanager://logs/") as store:
+    store.apply(store.plan({{"d": "{CANARY}"}}))
+    assert len(store.config.keys()) == 4
+print("OWN USE")
+import boto3
+boto3.client("secretsmanager", "us-east-1").get_secret_value(SecretId="logs/c")
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60, check=True
+    )
+    ours, own = result.stdout.split("OWN USE")
+    assert not re.findall(r"^(?:botocore|urllib3).*", ours, re.MULTILINE)
+    assert CANARY not in ours + result.stderr
+    assert os.environ["AWS_ENDPOINT_URL"] in own
+    assert CANARY in own
