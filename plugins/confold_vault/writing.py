@@ -20,7 +20,7 @@ def write_secret(
     if target.version:
         raise confold.ReadOnlyError("it is pinned to one version. Remove the option `version`.")
     if keys := next(_altered(data, ()), None):
-        raise confold.ReadOnlyError(
+        raise confold.TypeMismatchError(
             f"Vault would not keep the field {'.'.join(keys)} as it is: it rounds long numbers, "
             "and has no bytes, NaN or infinity. Write it as plain text."
         )
