@@ -1,8 +1,23 @@
-"""Replace a file in one step. This is public, for backends that store files."""
+"""Help backends that keep their data in files: notice a change, and make one in one step."""
 
 import os
 import shutil
+import time
 from contextlib import suppress
+
+Stamp = tuple[int, ...]
+
+_COARSEST_CLOCK_NS = 2_000_000_000
+
+
+def stamp(status: os.stat_result) -> Stamp:
+    """Return what changes whenever a file is edited, replaced or linked elsewhere."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def if_settled(stamp: Stamp) -> Stamp | None:
+    """Return a stamp only if it is too old for the file's next version to get the same one."""
+    return stamp if time.time_ns() - stamp[-1] > _COARSEST_CLOCK_NS else None
 
 
 def replace_file(path: str, data: bytes, mode: int | None = None) -> None:

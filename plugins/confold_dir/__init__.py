@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 
 import confold
-from confold_dir.listing import File, Keys, Listing, Stamp, list_files, stamp
-
-_COARSEST_CLOCK_NS = 2_000_000_000
+from confold.files import if_settled, stamp
+from confold_dir.listing import File, Keys, Listing, list_files
 
 
 class Folder(confold.Backend):
@@ -58,7 +57,7 @@ class Folder(confold.Backend):
                 raise confold.LimitError(f"{location}: {error}") from None
         source = request.source
         data = content if source.format else _value(content, source.encoding, self._keep_newline)
-        return confold.Document(data, keys, location=location, state=_if_settled(file.stamp))
+        return confold.Document(data, keys, location=location, state=if_settled(file.stamp))
 
     def _nothing_there(self) -> confold.ConfigError:
         if os.path.isdir(self._root):
@@ -87,11 +86,6 @@ def _value(content: bytes, encoding: str | None, keep_newline: bool) -> str | by
     except UnicodeDecodeError:
         return content
     return text[:-1].removesuffix("\r") if text.endswith("\n") and not keep_newline else text
-
-
-def _if_settled(stamp: Stamp) -> Stamp | None:
-    # Timestamps cannot tell a file that was just written from its next version.
-    return stamp if time.time_ns() - stamp[-1] > _COARSEST_CLOCK_NS else None
 
 
 def _moved() -> confold.UnavailableError:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import confold
+from confold.files import Stamp, stamp
 
 Keys = tuple[str, ...]
-Stamp = tuple[int, ...]
 Wants = Callable[[Keys, bool], bool]
 """Takes a path and whether it is a folder."""
 
@@ -31,11 +31,6 @@ class Listing:
     """The folders that links led to. They tell two listings apart that were each cut short."""
     skipped: bool = False
     """Something was there, and was not wanted."""
-
-
-def stamp(status: os.stat_result) -> Stamp:
-    """Return what changes when a file does. The last item is the time of that change."""
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def list_files(root: str, wants: Wants) -> Listing:

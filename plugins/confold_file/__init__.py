@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import confold
+from confold.files import Stamp, if_settled, stamp
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-_COARSEST_CLOCK_NS = 2_000_000_000
 
 
 class Files(confold.Backend):
@@ -73,16 +73,13 @@ class Files(confold.Backend):
         with _explained("read", location), open(self._full(location), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             data = request.take(file)
-        # Timestamps cannot tell a file that was just written from its next version.
-        settled = time.time_ns() - status.st_ctime_ns > _COARSEST_CLOCK_NS
-        state = _signature(status) if settled or not stat.S_ISREG(status.st_mode) else None
+        state = if_settled(stamp(status)) if stat.S_ISREG(status.st_mode) else _signature(status)
         return confold.Document(data, (), request.format_of(location), location, state=state)
 
 
-def _signature(status: os.stat_result) -> tuple[int, ...]:
-    if not stat.S_ISREG(status.st_mode):
-        return status.st_dev, status.st_ino  # A pipe can be read only once.
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _signature(status: os.stat_result) -> Stamp:
+    # A pipe can be read only once, so it never counts as changed.
+    return stamp(status) if stat.S_ISREG(status.st_mode) else (status.st_dev, status.st_ino)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from confold_vault.client import Client
 from confold_vault.kv import StaleMountError
 from confold_vault.mounts import Mounts
 from confold_vault.reading import read_secret, read_tree
-from confold_vault.writing import write_secret
+from confold_vault.writing import check_secret, write_secret
 
 
 class Vault(confold.Backend):
@@ -37,6 +37,9 @@ class Vault(confold.Backend):
             if not (mounts.forget(self._target) and isinstance(error, StaleMountError)):
                 raise
         return read(request, mounts, self._target)
+
+    def check_write(self, request: confold.Request, document: confold.Document, data: Any) -> None:
+        check_secret(self._target, document, data)
 
     def write(self, request: confold.Request, document: confold.Document, data: Any) -> None:
         write_secret(request, self._mounts(request), self._target, document, data)

@@ -14,9 +14,10 @@ _LARGEST_WHOLE = 10**21
 """From here on, Vault answers with an exponent."""
 
 
-def write_secret(
-    request: confold.Request, mounts: Mounts, target: Target, document: confold.Document, data: Any
-) -> None:
+def check_secret(target: Target, document: confold.Document, data: Any) -> None:
+    """Refuse a write that is sure to fail, or not to read back."""
+    if document.data is not None and document.version is None:
+        raise _unversioned()
     if target.version:
         raise confold.ReadOnlyError("it is pinned to one version. Remove the option `version`.")
     if keys := next(_altered(data, ()), None):
@@ -24,15 +25,18 @@ def write_secret(
             f"Vault would not keep the field {'.'.join(keys)} as it is: it rounds long numbers, "
             "and has no bytes, NaN or infinity. Write it as plain text."
         )
+
+
+def write_secret(
+    request: confold.Request, mounts: Mounts, target: Target, document: confold.Document, data: Any
+) -> None:
     path = target.path + document.path
     # Check-and-set alone would miss a deletion, and could not replace a deleted secret.
     mount, answer = request.retry(
         lambda: mounts.open(request, target, lambda m: m.get(request, path))
     )
     if mount.kv_version == 1:
-        raise confold.ReadOnlyError(
-            "KV version 1 cannot notice another writer. Upgrade the mount to version 2."
-        )
+        raise _unversioned()
     now = mount.secret_in(answer, path)
     expected = None if document.data is None else (document.version, document.state)
     if expected != (None if now.fields is None else (now.version, now.created)):
@@ -93,6 +97,12 @@ def _survives(value: Any) -> bool:
     if isinstance(value, int):
         return abs(value) < _LARGEST_WHOLE and Decimal(repr(float(value))) == value
     return value is None or (isinstance(value, float) and math.isfinite(value))
+
+
+def _unversioned() -> confold.ReadOnlyError:
+    return confold.ReadOnlyError(
+        "KV version 1 cannot notice another writer. Upgrade the mount to version 2."
+    )
 
 
 def _conflict() -> confold.ConflictError:

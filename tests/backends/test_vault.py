@@ -9,9 +9,6 @@ import confold
 from confold.testing import BackendContract
 from support.http_stub import Reply, Stub, relay
 from support.leaks import CANARY, fails
-from support.vault_place import place, wire  # noqa: F401  # fixtures
-
-# ruff: noqa: F811  # a test's argument has the name of its fixture
 
 SHOP = {
     "db": {"host": "h", "password": CANARY},

@@ -10,9 +10,6 @@ import confold
 from support.http_stub import Reply, Stub, relay
 from support.keys import Identity
 from support.leaks import CANARY, fails
-from support.vault_place import place, wire  # noqa: F401  # fixtures
-
-# ruff: noqa: F811  # a test's argument has the name of its fixture
 
 
 @pytest.fixture

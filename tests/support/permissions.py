@@ -12,10 +12,10 @@ _DAC_OVERRIDE_AND_READ_SEARCH = 0b110
 
 
 @contextmanager
-def forbidden(path):
-    """Take all permissions off `path`, for this thread and those it starts."""
+def forbidden(path, keep=0):
+    """Take all permissions but `keep` off `path`, for this thread and those it starts."""
     mode = os.stat(path).st_mode
-    os.chmod(path, 0)
+    os.chmod(path, keep)
     try:
         with _as_a_mere_owner():
             yield

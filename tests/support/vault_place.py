@@ -4,9 +4,6 @@ import time
 import uuid
 
 import hvac
-import pytest
-
-from support.http_stub import Stub, relay
 
 
 class Place:
@@ -73,16 +70,3 @@ class Place:
             policies=[self.policy(**rights)], no_default_policy=True
         )
         return reply["auth"]["client_token"]
-
-
-@pytest.fixture
-def place(vault):
-    return Place(vault)
-
-
-@pytest.fixture
-def wire(vault, monkeypatch):
-    """Put a recording relay between confold and Vault."""
-    with Stub(lambda asked: relay(vault.port, asked)) as stub:
-        monkeypatch.setenv("VAULT_ADDR", stub.address)
-        yield stub

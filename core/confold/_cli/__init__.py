@@ -36,13 +36,13 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
-        return command
+        found: click.Command = getattr(module, f"{cmd_name}_command")
+        return found
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("confold", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="confold")
-def _confold() -> None:
+def command() -> None:
     """Fold files, the environment and secret stores into one configuration.
 
     The exit status is 0, 1 when the answer is no, or 2 for an error.
@@ -56,7 +56,7 @@ def _confold() -> None:
 
 def main() -> None:
     try:
-        _confold(prog_name="confold")
+        command(prog_name="confold")
     except ConfigError as error:
         complain(str(error))
     except OSError as error:

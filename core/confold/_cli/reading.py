@@ -110,8 +110,8 @@ def explain_command(choice: Choice, path: str, style: str, reveal: bool) -> None
     story = choice.load().config.explain(path, reveal=reveal)
     if style == "json":
         notes = [
-            {"kind": kind, "origin": origin and origin._asdict(), "detail": detail}
-            for kind, origin, detail in story.notes
+            {**note._asdict(), "origin": note.origin and note.origin._asdict()}
+            for note in story.notes
         ]
         hand_over(as_json({**story._asdict(), "notes": notes}) + "\n")
         return

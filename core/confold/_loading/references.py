@@ -25,7 +25,9 @@ def reference_source(url: str, readings: Sequence[Reading]) -> Source:
         return source
     model = max(kin, key=lambda reading: _shared_folders(reading.source.path, source.path))
     options = {k: v for k, v in model.source.options.items() if k in model.backend.store_options}
-    return Source(source, options=options, timeout=model.source.timeout)
+    source = Source(source, options=options, timeout=model.source.timeout)
+    source.base = model.source.base
+    return source
 
 
 def read_secrets(

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn, TypeVar, overload
 
-from confold._errors import ConfigError, MissingError, ParseError, TypeMismatchError, pick
+from confold._errors import (
+    ConfigError,
+    MissingError,
+    ParseError,
+    TypeMismatchError,
+    pick,
+    unchained,
+)
 from confold._result.conversions import to_bool, to_int, to_list, to_number, to_str
 from confold._result.explain import Explanation, explain, why_absent
 from confold._result.folded import Folded
@@ -108,6 +115,7 @@ class Config:
         """Return a list."""
         return self._typed(path, default, "list", to_list)
 
+    @unchained
     def get_section(self, path: PathLike, schema: type[T]) -> T:
         """Return what is at `path` as a pydantic model, a dataclass or a TypedDict."""
         from confold._result.models import bind
@@ -200,7 +208,7 @@ class Config:
         if found.miss:
             raise self._miss(path, found)
         value = _value(found)
-        if type(value) in SCALARS and len(self._scalars) < _MOST_REMEMBERED:
+        if type(path) is str and type(value) in SCALARS and len(self._scalars) < _MOST_REMEMBERED:
             self._scalars[path] = value
         return value
 

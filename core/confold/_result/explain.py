@@ -10,7 +10,7 @@ from confold._tree.fold import Branch, leaves_of
 from confold._tree.leaves import Leaf, Origin
 from confold._tree.paths import Keys, Segment, format_path, key_folder, leading_keys
 from confold._tree.text import MASK, as_json, printable
-from confold._tree.values import type_name
+from confold._tree.values import map_text, type_name
 
 _MOST_KEYS_TO_COMPARE = 2000
 
@@ -21,12 +21,15 @@ class Note(NamedTuple):
     kind: Literal["from", "overrides", "erased by", "held back", "hidden", "skipped", "nearest"]
     origin: Origin | None = None
     detail: str = ""
+    value: Any = None
+    """What was overridden, or the mask."""
 
     def __str__(self) -> str:
         where = str(self.origin or "")
         if self.origin and self.origin.source not in where:
             where += f" [{self.origin.source}]"
-        return ": ".join(filter(None, (where, self.detail)))
+        value = [_shown(self.value)] if self.kind == "overrides" else []
+        return ": ".join(filter(None, (where, " = ".join(filter(None, (self.detail, *value))))))
 
 
 class Explanation(NamedTuple):
@@ -34,12 +37,16 @@ class Explanation(NamedTuple):
 
     path: str
     status: Literal["leaf", "subtree", "absent"]
-    value: str | None
-    """A leaf's value as JSON, or the mask."""
+    value: Any
+    """A leaf's value, or the mask."""
     notes: tuple[Note, ...]
 
     def __str__(self) -> str:
-        state = {"leaf": f"= {self.value}", "subtree": "is a subtree", "absent": "is absent"}
+        state = {
+            "leaf": f"= {_shown(self.value)}",
+            "subtree": "is a subtree",
+            "absent": "is absent",
+        }
         lines = [f"{self.path} {state[self.status]}"]
         lines += [f"  {note.kind:9}  {note}" for note in self.notes]
         return "\n".join(map(printable, lines))
@@ -54,13 +61,13 @@ def explain(folded: Folded, segments: tuple[Segment, ...], reveal: bool) -> Expl
     if isinstance(found.node, Branch):
         return Explanation(path, "subtree", None, (*_suppliers(found.node), *held, *skipped))
 
-    def shown(leaf: Leaf, value: Any) -> str:
-        return MASK if not reveal and folded.is_secret(leaf.path) else as_json(value)
+    def shown(leaf: Leaf, value: Any) -> Any:
+        return MASK if not reveal and folded.is_secret(leaf.path) else map_text(str, value)
 
     notes = [Note("from", found.origin)]
     for loser, _ in _losers(folded, found.node.path):
-        name = f"{format_path(loser.path)} = " if loser.parent != found.node.parent else ""
-        notes.append(Note("overrides", loser.origin, name + shown(loser, loser.value)))
+        name = format_path(loser.path) if loser.parent != found.node.parent else ""
+        notes.append(Note("overrides", loser.origin, name, shown(loser, loser.value)))
     return Explanation(path, "leaf", shown(found.node, found.value), (*notes, *held, *skipped))
 
 
@@ -79,6 +86,10 @@ def why_absent(folded: Folded, segments: tuple[Segment, ...], found: Found) -> l
         if folded.rules and (reason := Filter(folded.rules, folded.tree.case).holds_all(keys)):
             notes.append(Note("hidden", None, f"by the view: {reason}"))
     return notes or _nearest(folded, segments, found)
+
+
+def _shown(value: Any) -> str:
+    return MASK if value == MASK else as_json(value)
 
 
 def _losers(folded: Folded, keys: Keys) -> list[tuple[Leaf, Leaf]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from confold._errors import InvalidSourceError, ValidationFailedError, unchained
+from confold._errors import InvalidSourceError, ValidationFailedError
 from confold._result.folded import Folded
 from confold._result.lookup import look_up
 from confold._result.schemas import Fitter, with_typed_dicts_ported
@@ -31,7 +31,6 @@ _QUOTES_NOTHING = re.compile(
 )
 
 
-@unchained
 def bind(folded: Folded, segments: tuple[Segment, ...], value: Any, schema: type[T]) -> T:
     name = getattr(schema, "__name__", "the schema")
     adapter = _adapter(schema)  # type: ignore[arg-type]  # classes are hashable

@@ -82,6 +82,9 @@ class Backend:
         """
         raise NotImplementedError
 
+    def check_write(self, request: "Request", document: Document, data: Any) -> None:
+        """Raise what `write` is already known to raise, so that no plan is left half written."""
+
     def blank(self, request: "Request", path: tuple[str, ...]) -> Document | None:
         """Return a document with no data that `write` can create, to hold the key at `path`.
 

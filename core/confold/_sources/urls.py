@@ -16,7 +16,7 @@ _WEB = ("http", "https")
 class Url(NamedTuple):
     scheme: str
     path: str
-    """What is between `://` and the query, percent-decoded and without credentials."""
+    """What is between `://` and the query, percent-decoded."""
     options: dict[str, str]
     shown: str
     """The URL without anything that could be a credential."""
@@ -40,12 +40,14 @@ def parse_url(url: str) -> Url:
             raise InvalidSourceError("a source's URL has something odd before its ://. Remove it.")
         return Url("file", url, {}, url)
     scheme = prefix[1].lower()
-    rest = _CREDENTIALS.sub("", url[prefix.end() :])
-    path, _, query = rest.partition("?")
-    shown = f"{scheme}://{path}"
+    rest = url[prefix.end() :]
+    public, _, query = _CREDENTIALS.sub("", rest).partition("?")
+    shown = f"{scheme}://{public}"
     if scheme in _WEB:
         # There the query belongs to the server, and often holds a signature.
-        return Url(scheme, unquote(path), {}, shown.partition("#")[0])
+        return Url(scheme, unquote(public), {}, shown.partition("#")[0])
+    # Elsewhere an @ can be part of a name. It is not shown, to be safe, but it is what is read.
+    path = rest.removesuffix(f"?{query}")
     pairs = parse_qsl(query, keep_blank_values=True)
     if len(dict(pairs)) < len(pairs):
         raise InvalidSourceError(f"{shown} gives an option twice. Remove one.", source=shown)

@@ -1,5 +1,7 @@
 """Write a plan to its backends."""
 
+from collections.abc import Sequence
+
 from confold._errors import ConfigError
 from confold._sources.backend import Backend
 from confold._sources.request import Request
@@ -8,22 +10,29 @@ from confold._sources.source import Source
 from confold._writing.plan import Plan, Write
 
 
+def check_writes(writes: Sequence[Write], session: Session) -> None:
+    """Let each backend refuse now what it would refuse later."""
+    for write in writes:
+        if error := _call("check_write", write, session):
+            raise error
+
+
 def write_plan(plan: Plan, session: Session) -> tuple[list[Source], ConfigError | None]:
     """Write each document in turn. Return the sources written, and the error that stopped it."""
     done: list[Write] = []
-    failure = None
+    error = None
     for write in plan._writes:
-        if error := _write(write, session):
-            note = f" Already written: {', '.join(map(repr, done))}." if done else ""
-            message = f"cannot write {write!r}: {error}{note}"
-            failure = error.restated(message, source=write.source.name)
+        if error := _call("write", write, session):
             break
         done.append(write)
-    return [write.source for write in done], failure
+    if error and done:
+        error = error.restated(f"{error} Already written: {', '.join(map(repr, done))}.")
+    return [write.source for write in done], error
 
 
-def _write(write: Write, session: Session) -> ConfigError | None:
+def _call(method: str, write: Write, session: Session) -> ConfigError | None:
     def call(backend: Backend, request: Request) -> None:
-        backend.write(request, write.document, write.data)
+        getattr(backend, method)(request, write.document, write.data)
 
-    return session.call([write.source], call)[0]
+    [error] = session.call([write.source], call)
+    return error and error.restated(f"cannot write {write!r}: {error}", source=write.source.name)

@@ -26,6 +26,7 @@ from confold._tree.paths import (
 from confold._tree.secrets import lowered, secret_paths
 from confold._tree.text import MASK, as_json
 from confold._tree.values import checked
+from confold._writing.applying import check_writes
 from confold._writing.data import REMOVE
 from confold._writing.documents import rewrite
 from confold._writing.placing import Placer
@@ -82,6 +83,7 @@ def make_plan(
                 target = named_target(targets, to)
             placed.append((change, target, _place(change, placers[target])))
     writes = [write for placer in placers.values() for write in _writes(placer)]
+    check_writes(writes, loader.session)
     after = _preview(loader, snapshot, writes)
     edited = [Target(after, recipe, target.position) for target in targets]
     for change, target, _ in placed:
