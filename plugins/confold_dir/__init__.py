@@ -2,7 +2,6 @@
 
 import errno
 import os
-import time
 from collections.abc import Sequence
 from functools import partial
 

@@ -4,7 +4,6 @@ import errno
 import os
 import re
 import stat
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -14,7 +14,9 @@ from confold.files import replace_file
 def replace(path: str, old: bytes | None, new: bytes, request: confold.Request) -> None:
     """Write `new` if the file holds `old`, or if both it and `old` are absent."""
     path = os.path.realpath(path)
-    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+    if os.path.exists(path) and not (
+        os.path.isfile(path) and os.access(path, os.W_OK, effective_ids=True)
+    ):
         raise PermissionError(errno.EACCES, "the file is read-only")
     with _locked(os.path.dirname(path), request):
         if _contents(path) != old:

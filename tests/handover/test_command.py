@@ -12,9 +12,10 @@ from contextlib import suppress
 
 import pytest
 
+from confold._cli import command
 from support.leaks import CANARY
 
-COMMANDS = ["show", "get", "explain", "export", "exec", "diff", "check", "set", "unset", "watch", "plugins", "completion"]
+COMMANDS = list(command.list_commands(None))
 
 
 @pytest.fixture(autouse=True)
@@ -175,7 +176,8 @@ def test_check_warns_of_idle_patterns_and_of_erased_subtrees(cli, write):
     write("top.yaml", "# emptied by mistake\ndb:\n")
     write(
         "confold.yaml",
-        "sources:\n- {url: base.yaml, allow: [db.*, cache.*], deny: [db.password, '*.password', db.pasword]}\n"
+        "sources:\n- {url: base.yaml, allow: [db.*, cache.*],"
+        " deny: [db.password, '*.password', db.pasword]}\n"
         "- top.yaml\nviews: {web: {allow: [db, api.url]}}",
     )
     result = cli("check")

@@ -81,8 +81,13 @@ def test_names_types_and_secrecy_survive_the_cache(load, backend):
 def test_an_entry_of_format_1_opens(load, backend):
     part = {
         "origin": {"source": "s", "location": "a", "line": None, "version": "v", "stale": False},
-        "rank": 0, "mount": ["m"], "names": None, "prefix": "",
-        "untyped": False, "secret": False, "expand": False,
+        "rank": 0,
+        "mount": ["m"],
+        "names": None,
+        "prefix": "",
+        "untyped": False,
+        "secret": False,
+        "expand": False,
         "leaves": [
             [["a", "b"], 2, [{"mapping": {"n": {"number": [3.1, "3.10"]}}}, {"bytes": "aGk="}]],
             [["c"], None, {"secret": "s"}],
@@ -90,7 +95,7 @@ def test_an_entry_of_format_1_opens(load, backend):
     }
     load()
     # The name is part of the format too: an entry that is not found does not open.
-    assert entry().name == "ENTRY_NAME"
+    assert entry().name == "214a2f766eea8ef4c88d4dfe61a4ef534d0834e5dc24d12222492dedd1a9e5ca"
     rewrite_entry(lambda data: {"format": 1, "owner": data["owner"], "parts": [part]})
     backend.data = DOWN
     assert repr(load()) == '<Config m.a.b=[{"n": 3.10}, "aGk="] m.c=********>'

@@ -8,7 +8,7 @@ from confold._errors import InvalidSourceError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 # The second form is a password that holds a slash, where the first would see a host and a port.
-_CREDENTIALS = re.compile(r"\A(?:[^/?@]*+@|[^/?@:\[]*+:(?![0-9]*+(?:[/?]|\Z))[^@]*+@)+")
+_CREDENTIALS = re.compile(r"\A(?!arn:)(?:[^/?@]*+@|[^/?@:\[]*+:(?![0-9]*+(?:[/?]|\Z))[^@]*+@)+")
 _SENSITIVE = re.compile(r"pass|secret|token|credential|key|sig|pwd", re.IGNORECASE)
 _WEB = ("http", "https")
 
@@ -46,8 +46,9 @@ def parse_url(url: str) -> Url:
     if scheme in _WEB:
         # There the query belongs to the server, and often holds a signature.
         return Url(scheme, unquote(public), {}, shown.partition("#")[0])
-    # Elsewhere an @ can be part of a name. It is not shown, to be safe, but it is what is read.
-    path = rest.removesuffix(f"?{query}")
+    # Elsewhere an @ with no password before it can be part of a name: it is read, but not shown.
+    start = rest.removesuffix(f"?{query}").removesuffix(public)
+    path = public if ":" in start else start + public
     pairs = parse_qsl(query, keep_blank_values=True)
     if len(dict(pairs)) < len(pairs):
         raise InvalidSourceError(f"{shown} gives an option twice. Remove one.", source=shown)
