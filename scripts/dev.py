@@ -5,7 +5,7 @@ python3 scripts/dev.py lint             ruff and mypy
 python3 scripts/dev.py package          install the wheel and a git URL elsewhere, and try both
 python3 scripts/dev.py matrix           the tests on 3.12, 3.13, and the lowest dependencies
 python3 scripts/dev.py demo             the example's prod profile, on a local Vault and S3
-python3 scripts/dev.py bench [NAMES]    the benchmarks: peers, stores, start, set, scale, soak
+python3 scripts/dev.py bench [NAMES]    the benchmarks: files, start, stores, editing, scale, soak
 python3 scripts/dev.py fuzz [SECONDS]   fuzz each parser
 """
 
@@ -32,7 +32,7 @@ def group(name: str) -> list[str]:
     return PROJECT["dependency-groups"][name]
 
 
-def environment(name: str, *requirements: str, python: str = sys.executable) -> Path:
+def environment(name: str, *requirements: str) -> Path:
     """Return the Python of a virtual environment that has confold and the requirements."""
     folder = ROOT / name
     stamp = folder / "installed"
@@ -40,7 +40,7 @@ def environment(name: str, *requirements: str, python: str = sys.executable) -> 
     if not (stamp.exists() and stamp.read_text() == wanted):
         print(f"Installing into {name}/", flush=True)
         if not (folder / "bin/pip").exists():
-            run(python, "-m", "venv", folder)
+            run(sys.executable, "-m", "venv", folder)
         run(folder / "bin/python", "-m", "pip", "install", "-q", "-e", ".[all]", *requirements)
         stamp.write_text(wanted)
     return folder / "bin/python"

@@ -43,7 +43,7 @@ class Session:
         jobs = [
             Job(partial(self._run, action, *pair)) for pair in zip(plugins, requests, strict=True)
         ]
-        cancel = start(jobs)
+        cancel = start(jobs, maybe_quick=True)
         try:
             return [
                 outcome(

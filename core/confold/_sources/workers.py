@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 MAX_IN_FLIGHT = 32
+_STALL = 0.001
 
 
 class Job(Generic[T]):
@@ -48,12 +49,22 @@ class _Worker(threading.Thread):
             job.run()
 
 
-def start(jobs: Sequence[Job[T]]) -> Callable[[], None]:
-    """Start the jobs, in order. Return a function that cancels those that have not begun."""
+def start(jobs: Sequence[Job[T]], *, maybe_quick: bool = False) -> Callable[[], None]:
+    """Start the jobs, in order. Return a function that cancels those that have not begun.
+
+    Threads only slow down jobs that wait for nothing, such as reading local files. So jobs that
+    are `maybe_quick` share one thread until one of them stalls.
+    """
     queue: deque[Job[Any]] = deque(jobs)
-    for _ in range(min(len(jobs), MAX_IN_FLIGHT)):
-        if queue:
-            _Worker(queue).start()
+    for count in range(MAX_IN_FLIGHT):
+        if not queue:
+            break
+        worker = _Worker(queue)
+        worker.start()
+        waiting = len(jobs) + 1
+        while maybe_quick and not count and 0 < len(queue) < waiting:
+            waiting = len(queue)
+            worker.join(_STALL)
     return queue.clear
 
 

@@ -1,0 +1,22 @@
+import os
+import platform
+import sys
+import tempfile
+from importlib import import_module
+
+from support.servers import AWS_ENVIRONMENT
+
+NAMES = ["files", "start", "stores", "editing", "scale", "soak"]
+
+chosen = sys.argv[1:] or NAMES
+if not set(chosen) <= set(NAMES):
+    sys.exit(f"Choose from: {', '.join(NAMES)}.")
+for name in [name for name in os.environ if name.startswith(("AWS_", "VAULT_", "CONFOLD_"))]:
+    del os.environ[name]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile everything.
+os.environ.update(AWS_ENVIRONMENT, PYTHONPATH=os.path.dirname(os.path.dirname(__file__)))
+print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+for name in chosen:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        import_module(f"benchmarks.{name}").main()

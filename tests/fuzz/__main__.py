@@ -1,0 +1,51 @@
+"""Usage: fuzz [SECONDS] [TARGET...]. Each target runs for SECONDS, by default ten minutes."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["confold"]):
+    import confold
+    import confold._formats.dotenv
+    import confold._formats.ini
+    import confold._writing.dotenv
+    import confold._writing.json
+    import confold._writing.toml
+    import confold._writing.yaml
+    from fuzz.targets import SEEDS
+
+TARGETS = {target.__name__: target for target in SEEDS}
+
+
+def fuzz(name, seconds):
+    def attempt(data):
+        with suppress(confold.ConfigError):
+            TARGETS[name](data.decode(errors="ignore"))
+
+    corpus = tempfile.mkdtemp(prefix=f"confold-fuzz-{name}-")
+    for number, seed in enumerate(SEEDS[TARGETS[name]]):
+        Path(corpus, str(number)).write_text(seed)
+    limits = [f"-max_total_time={seconds}", "-max_len=400", "-timeout=10"]
+    atheris.Setup([name, corpus, f"-artifact_prefix={corpus}-", *limits], attempt)
+    atheris.Fuzz()
+
+
+def report(name, seconds):
+    command = [sys.executable, "-m", "fuzz", seconds, name]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    lines = result.stdout.decode(errors="replace").splitlines()
+    print(f"{name}:", "\n".join(lines[-40:]) if result.returncode else lines[-1], flush=True)
+    return result.returncode
+
+
+seconds, *names = sys.argv[1:] or ["600"]
+if len(names) == 1:
+    fuzz(names[0], seconds)
+with ThreadPoolExecutor(os.cpu_count()) as pool:
+    sys.exit(any(list(pool.map(lambda name: report(name, seconds), names or TARGETS))))

@@ -1,0 +1,98 @@
+"""Each target takes any text, and may raise only `ConfigError`.
+
+They call the parsers directly: through `load`, threads would hide both coverage and crashes.
+"""
+
+from confold._formats import built_in
+from confold._sources.backend import Document
+from confold._sources.source import Source
+from confold._sources.urls import parse_url
+from confold._tree.filters import Filter, parse_rules
+from confold._tree.leaves import Origin, Place, flatten
+from confold._tree.paths import format_path, parse_path
+from confold._tree.secrets import looks_secret
+from confold._tree.templates import Reference, parse_template
+from confold._writing.data import Draft
+from confold._writing.documents import rewrite
+
+NEW_VALUES = ["x", "a: b\n", "two\nlines\n", None, 1.5, [], {}, [1, {"k": "v"}], {"k": {"l": [1]}}]
+
+
+def paths(text):
+    segments = parse_path(text)
+    assert parse_path(format_path(segments)) == segments
+    assert parse_path(format_path([text])) == (text,)
+
+
+def patterns(text):
+    allow, _, rest = text.partition(",")
+    deny, _, path = rest.partition(",")
+    keys = tuple(path.split("/")[:100])
+    keep = Filter(parse_rules(allow or None, deny or None), "fold")
+    for names in (None, "env"):
+        [leaf] = flatten({keys[-1]: [{"a": 1}]}, keys[:-1], Place(Origin("s"), names=names))
+        for length in range(len(keys) + 1):
+            assert not (keep.holds_all(keys[:length], len(keys) - length) and keep.passes(leaf))
+
+
+def urls(text):
+    looks_secret(text)
+    parse_url(text)
+
+
+def expansion(text):
+    assert "".join(parse_template(text.replace("$", "$$"))) == text
+    for piece in parse_template(text):
+        if isinstance(piece, Reference):
+            Source(piece.url)
+
+
+def yaml(text):
+    built_in("yaml").parse(text, False)
+
+
+def other_formats(text):
+    built_in(("json", "toml", "dotenv", "ini")[ord(text[:1] or "0") % 4]).parse(text[1:], False)
+
+
+def splicer(text):
+    """Three characters choose the format, the leaf and the change; the rest is the file."""
+    kind, which, change = map(ord, text[:3].ljust(3))
+    name, text = (
+        ("yaml", "yaml", "yaml", "json", "toml", "dotenv")[kind % 6],
+        text[3:].lstrip("\ufeff"),
+    )
+    documents = built_in(name).parse(text, False)
+    if not documents or not isinstance(documents[0].data, dict):
+        return
+    leaves = flatten(documents[0].data, (), Place(Origin("s")))
+    path = leaves[which % len(leaves)].path if leaves else ("new",)
+    draft, value = Draft(documents[0].data), NEW_VALUES[change % len(NEW_VALUES)]
+    action = change // len(NEW_VALUES) % 3
+    if action:
+        draft.set(
+            path if action == 1 else (*path[:-1], "new"), str(value) if name == "dotenv" else value
+        )
+    else:
+        draft.remove(path)
+    rewrite(Source("file"), Document(text.encode(), format=name), {0: draft.data})
+
+
+YAML_SEED = (
+    "a: &x\n  - b: |+\n      t\n\n    c: {d: !!str 1, e}\n  -\n"
+    "? f\n: [*x, h:1] # i\ng:\n  <<: {j: 'k'}\n"
+)
+SEEDS = {
+    paths: ['a.b\\.c[0].""[*]'],
+    patterns: ["a.*.**,a.b_c,a/b.c/d"],
+    urls: ["https://u:p@h:1/a%20b?c=d#e"],
+    expansion: ["$$${A:-b}${secret:vault:a/b?version=1#c:-d}"],
+    yaml: [YAML_SEED, "%YAML 1.2\n---\na: !!binary aGk=\nb: >-\n  0x1\n...\n---\n1e5: .inf"],
+    other_formats: ['0{"a": [1.0]}', "1[a.b]\nc = 1.0", "2A='b'\nC=${A}", "3[a]\nb = c"],
+    splicer: [
+        f"000{YAML_SEED}",
+        '300{"a": [1],\n "b": {}}',
+        "400a.b = 1\n[[c]]\nd = {e = 1}\n[f]\n",
+        "500A='b' #c\nD=",
+    ],
+}
