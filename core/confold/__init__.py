@@ -22,7 +22,6 @@ from confold._errors import (
 from confold._formats import Format
 from confold._loading.loader import load
 from confold._result.config import Config
-from confold._result.explain import Explanation
 from confold._sources.backend import Backend, Document, hookimpl
 from confold._sources.request import Request
 from confold._sources.source import Filtered, Source
@@ -30,6 +29,7 @@ from confold._tree.leaves import Origin
 
 if TYPE_CHECKING:
     from confold import ladder
+    from confold._result.explain import Explanation
     from confold._store.listeners import Change
     from confold._store.store import Store
     from confold._store.watch import Watch
@@ -38,6 +38,7 @@ else:
     # A program that only loads does not pay for importing these.
     _LATER = {
         "Change": "_store.listeners",
+        "Explanation": "_result.explain",
         "Plan": "_writing.plan",
         "Store": "_store.store",
         "Watch": "_store.watch",

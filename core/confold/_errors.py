@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import ClassVar, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
+E = TypeVar("E", bound="ConfigError")
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -24,10 +25,17 @@ class ConfigError(Exception):
 
     def restated(self, message: str | None = None, *, source: str | None = None) -> Self:
         """Return a copy with no traceback and no chained exception, since both can hold values."""
-        copy = type(self).__new__(type(self))
-        copy.args = (str(self) if message is None else message,)
+        copy = _rebuild(type(self), str(self) if message is None else message)
         vars(copy).update(vars(self), source=source or self.source)
         return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A plugin's subclass may have an `__init__` that takes something other than the message.
+        return _rebuild, (type(self), str(self)), vars(self)
+
+
+def _rebuild(kind: type[E], message: str) -> E:
+    return kind.__new__(kind, message)
 
 
 class MissingError(ConfigError, KeyError):

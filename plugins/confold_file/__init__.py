@@ -26,7 +26,15 @@ class Files(confold.Backend):
         self._start = "" if os.path.isabs(os.path.join(self._base, self._path)) else os.getcwd()
 
     def read(self, request: confold.Request) -> list[confold.Document]:
-        return [self._document(request, location) for location in self._locations()]
+        documents, absent = [], None
+        for location in self._locations():
+            try:
+                documents.append(self._document(request, location))
+            except confold.NotFoundError as error:  # A match may be deleted once it is listed.
+                absent = error
+        if absent and not documents:
+            raise absent
+        return documents
 
     def changed(self, request: confold.Request, documents: Sequence[confold.Document]) -> bool:
         try:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import confold
-import confold_dir
+import confold.files
 from confold.testing import BackendContract
 from support.leaks import CANARY, fails
 from support.permissions import forbidden
@@ -296,7 +296,7 @@ def test_folders_may_not_nest_without_end():
 
 
 def test_a_poll_opens_no_file_until_one_changed(monkeypatch):
-    monkeypatch.setattr(confold_dir, "_COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr(confold.files, "_COARSEST_CLOCK_NS", 0)
     project("secrets", {"x": "1"})
     time.sleep(0.02)
     with confold.Store("dir://secrets") as store:

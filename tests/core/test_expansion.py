@@ -135,3 +135,38 @@ def test_expansion_cannot_grow_past_the_limit(load, setenv):
     setenv(BIG="x" * 100_000)
     with fails("limit"):
         load(Source({"a": "${BIG}" * 100_000}, expand=True))
+
+
+def test_a_template_over_a_mapping_is_merged_like_the_text_that_it_gives(load, setenv, write):
+    setenv(JSON='{"password": "real"}')
+    low, template = {"db": {"host": "h", "password": "placeholder"}}, {"db": "${JSON}"}
+    source = Source(template, expand=True, allow="db.**", require="db.password")
+    assert load(low, source, {"db": {"port": 1}})["db"] == {
+        "host": "h",
+        "password": "real",
+        "port": 1,
+    }
+    write("confold.yaml", "sources: []\nviews: {v: {allow: db.password}}")
+    assert load(low, source, manifest="confold.yaml", view="v")["db"] == {"password": "real"}
+    assert load(low, Source({"db": "${UNSET}"}, expand=True), {"db": 1})["db"] == 1
+
+
+def test_a_type_passes_up_through_a_template_or_an_empty_variable(load, setenv, write):
+    setenv(APP_DEBUG="false")
+    for between in (Source({"debug": "${UNSET}"}, expand=True), write(".env", "DEBUG=")):
+        assert load({"debug": True}, between, "env://APP_")["debug"] is False
+
+
+def test_an_overridden_template_with_a_secret_in_it_is_masked(load):
+    config = load(Source({"u": f"${{DB_PASSWORD:-{CANARY}}}"}, expand=True), {"u": "x"})
+    assert CANARY not in str(config.explain("u"))
+
+
+def test_single_quotes_in_dotenv_prevent_expansion(load, write):
+    name = write(".env", "A='k9${wing}$$'\nB=${A}")
+    assert load(Source(name, expand=True)).to_dict() == dict.fromkeys("ab", "k9${wing}$$")
+
+
+def test_a_field_follows_the_case_setting(load):
+    source = Source({"a": "${secret:kv:db#USER:-default}"}, expand=True)
+    assert (load(source)["a"], load(source, case="exact")["a"]) == ("u", "default")

@@ -207,3 +207,20 @@ def test_pruning_skips_all_that_cannot_get_through_and_explain_says_so():
     config = confold.load(Filtered(backend, allow="db.*", deny="db.password"))
     assert backend.visited == [("db", "host")]
     assert "db.primary, never read, not in allow [db.*]" in str(config.explain("db.primary.host"))
+
+
+def test_a_view_drops_the_whole_history_of_a_leaf_that_it_leaves_out():
+    layers = [{"users": [CANARY]}, {"users": [CANARY]}, {"users": [{"password": "x"}]}]
+    assert CANARY.encode() not in pickle.dumps(confold.load(*layers).view(deny="users.password"))
+
+
+def test_a_deny_may_name_a_variable_as_the_shell_has_it(setenv):
+    setenv(APP_DB__PASSWORD="x", APP_OTHER="y")
+    for deny in ("APP_DB__PASSWORD", "db__password"):
+        assert confold.load(Filtered("env://APP_", deny=[deny, "app"])).keys() == ["other"]
+
+
+def test_patterns_joined_by_a_comma_are_refused():
+    with fails("invalid_source", "list"):
+        Filtered(DATA, deny="db.password, db.host")
+    assert confold.load(Filtered({"a,b": 1}, deny=r"a\,b")).keys() == []

@@ -136,3 +136,14 @@ def test_a_store_does_not_repeat_a_password_that_was_put_in_its_url(scheme, vaul
 def test_an_at_sign_in_a_name_is_read_as_part_of_it(moto):
     moto.client("secretsmanager").create_secret(Name="me@corp/db", SecretString='{"a": "b"}')
     assert confold.load("secretsmanager://me@corp/db").to_dict() == {"a": "b"}
+
+
+def test_secret_patterns_add_up_and_follow_a_dotenv_line_into_others(write):
+    name = write(".env", "SALT=s\nA=${SALT}\nB=${A}\nC=c\nD=d")
+    config = confold.load(Source(Source(name, secret="salt", deny="salt"), secret="c"))
+    assert [path for path in config if config.is_secret(path)] == ["a", "b", "c"]
+
+
+def test_a_url_with_a_password_stays_secret_when_it_is_split_into_a_list(setenv):
+    setenv(APP_BROKERS="amqp://u:123/a,b@h")
+    assert confold.load({"brokers": []}, "env://APP_").is_secret("brokers")

@@ -174,3 +174,30 @@ def test_a_yaml_load_imports_nothing_that_it_does_not_need(write):
     unwanted = {"boto3", "hvac", "requests", "click", "dotenv", "tomlkit", "tomllib", "pydantic"}
     assert not unwanted & set(modules)
     assert [name for name in modules if name.startswith("confold_")] == ["confold_file"]
+
+
+def test_optional_does_not_drop_a_source_because_one_entry_vanished(write):
+    os.mkdir("conf")
+    os.mkfifo("conf/1.yaml")
+    write("conf/2.yaml", "other: 1")
+
+    def delete_then_supply():
+        with open("conf/1.yaml", "w") as pipe:
+            os.unlink("conf/2.yaml")
+            pipe.write("pw: real")
+
+    threading.Thread(target=delete_then_supply).start()
+    assert confold.load({"pw": "placeholder"}, Source("conf/*", optional=True))["pw"] == "real"
+
+    class Careless(confold.Backend):
+        def read(self, request):
+            return request.map(lambda _: Memory(confold.NotFoundError("no")).read(request), "ab")
+
+    with fails("not_found"):
+        confold.load(Source(Careless(), optional=True))
+
+
+def test_failures_of_the_fold_are_reported_together_too(setenv):
+    setenv(APP_A="maybe")
+    with fails("missing", "low", "APP_A"):
+        confold.load(Source({"a": True}, name="low", require="b"), "env://APP_")

@@ -119,6 +119,14 @@ def test_watch_restarts_the_child_only_when_its_environment_would_change(write):
         assert is_gone(grandchild)
 
 
+def test_watch_restarts_the_child_when_only_a_name_changes(write):
+    script = 'echo "$DB_POOL_SIZE,$DB_POOLSIZE" >> log; exec sleep 60'
+    with running("--watch", "--interval", "0.05", "--", "sh", "-c", script):
+        eventually(lambda: lines("log"))
+        write("a.yaml", "db: {poolsize: 5}")
+        eventually(lambda: lines("log") == ["5,", ",5"])
+
+
 def test_watch_kills_a_child_that_ignores_term(write):
     script = 'trap "" TERM; echo $$ >> log; [ $DB_POOL_SIZE = 6 ] && exit 3; sleep 60'
     with running("--watch", "--interval", "0.05", "--grace", "0.2", "sh", "-c", script) as process:

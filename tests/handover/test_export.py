@@ -198,3 +198,11 @@ def test_github_output_is_appended_and_secrets_are_masked_line_by_line(write, cl
     ]
     expected = {"OLD": "1", "HOST": "h", "TOKEN": "one\n::warning::100%"}
     assert as_github_reads(Path("env").read_text()) == expected
+
+
+def test_github_masks_only_the_secret_items_of_a_list(write, cli, setenv):
+    setenv(GITHUB_ENV=write("env", "OLD<<E\n1\nE\n"))
+    write("a.yaml", "users: [{name: a, password: pw}]")
+    masks = cli("export", "-s", "a.yaml", "-f", "github", "-o", "env").stdout.splitlines()
+    assert masks == ['::add-mask::[{"name": "a", "password": "pw"}]', "::add-mask::pw"]
+    assert as_github_reads(Path("env").read_text()).keys() == {"OLD", "USERS"}

@@ -155,3 +155,22 @@ def test_without_pydantic_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "confold._result.models", raising=False)
     with fails("invalid_source", '"models" extra'):
         confold.load(DATA).bind(Server)
+
+
+def test_an_alias_is_matched_in_any_case_even_under_exact_case():
+    class Aliased(pydantic.BaseModel):
+        debug: bool = pydantic.Field(False, alias="DEBUG")
+        port: int = pydantic.Field(0, validation_alias=pydantic.AliasPath("Db", "Port"))
+
+    model = confold.load({"debug": "true", "db": {"port": 1}}, case="exact").bind(Aliased)
+    assert (model.debug, model.port) == (True, 1)
+
+
+def test_a_boolean_is_not_a_number():
+    with fails("validation_failed", "port: should be a valid integer"):
+        confold.load({"host": "h", "port": True}).bind(Server)
+
+
+def test_a_typed_dict_can_be_a_field_of_a_dataclass():
+    schema = dataclasses.make_dataclass("Outer", [("server", ServerDict)])
+    assert confold.load({"server": {"host": "h", "PORT": "1"}}).bind(schema).server["port"] == 1

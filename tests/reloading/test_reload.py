@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 import logging
 import os
@@ -132,7 +133,7 @@ def test_callbacks_hear_of_matching_changes_and_one_that_raises_stops_nothing(ca
     backend = Memory({"db": {"Host": "a", "port": 1, "old": 1}, "other": 1})
 
     def broken(change):
-        raise RuntimeError(CANARY)
+        raise asyncio.CancelledError(CANARY)
 
     with Store(backend) as store, caplog.at_level(logging.DEBUG):
         heard = []
@@ -148,7 +149,7 @@ def test_callbacks_hear_of_matching_changes_and_one_that_raises_stops_nothing(ca
     [change] = heard
     assert change.paths == ["db.host", "db.new", "db.old"]
     assert (change.old["db.host"], change.new["db.host"]) == ("a", "b")
-    assert "RuntimeError" in caplog.text
+    assert "CancelledError" in caplog.text
     assert CANARY not in caplog.text
 
 

@@ -73,6 +73,14 @@ YAML = [
         "u:\n  api.example.org: {w: 4}\n",
     ),
 ]
+YAML += [
+    ("d: &d {a: 1}\np:\n  <<: *d\n  a: 2\n", {"p.a": UNSET}, "d: &d {a: 1}\np:\n  <<: *d\n"),
+    ("d: &d [a]\ne: *d\n", {"e": ["b"]}, "d: &d [a]\ne:\n  - b\n"),
+    ("a: [\n  x, # 1\n  y # 2\n  ]\n", {"a[1]": UNSET}, "a: [\n  x # 1\n  ]\n"),
+    ("a: [\n  x # 1\n  ]\n", {"a[1]": "z"}, "a: [\n  x, # 1\n  z\n  ]\n"),
+    ("t: |\n  x\nu: 1\na:\n  # c\n  b: 1\n", {"a.b": UNSET}, "t: |\n  x\nu: 1\n  # c\n"),
+    ("a: 1\n", {"a": UNSET}, "#\n"),
+]
 JSON = [
     ('{ "a" : 1.50 ,"b":"\\u00e9" }', {"a": 2}, '{ "a" : 2 ,"b":"\\u00e9" }'),
     (
@@ -102,6 +110,28 @@ TOML = [
         "[[s]]\np = 1\n[[s]]\np = [\n  3, # c\n]\n",
     ),
     ("z = 1\n[a]\nb = 1\n", {"a.b": UNSET}, "z = 1\n"),
+]
+TOML += [
+    ("[a]\nb = 1\n\n# about c\n[c]\n", {"a.b": UNSET}, "\n# about c\n[c]\n"),
+    ("[a]\n  b = 1\n# about c\n[c]\n", {"a.d": 2}, "[a]\n  b = 1\n  d = 2\n# about c\n[c]\n"),
+    ("# top\n\n# about c\n[c]\n", {"a": 1}, "# top\n\na = 1\n\n# about c\n[c]\n"),
+    ("a = '1'  # c\n", {"a.v": 1}, "a = { v = 1 }  # c\n"),
+    ("a.b = 1\nz = 1\n", {"a.c.d": 2}, "a.b = 1\na.c = { d = 2 }\nz = 1\n"),
+    ("[a.b]\nc = 1\n[z]\n", {"a.d": 2}, "[a.b]\nc = 1\n\n[a]\nd = 2\n[z]\n"),
+    (
+        "[[s]]\n[d]\nx = 1\n[[s]]\n",
+        {"d.x": 2, "s[2]": {"p": 1}},
+        "[[s]]\n[d]\nx = 2\n[[s]]\n\n[[s]]\np = 1\n",
+    ),
+    ("[[s]]\n[s.t]\nx = 1\n[[s]]\ny = 1\n", {"s[0]": UNSET}, "[[s]]\ny = 1\n"),
+    ("[[s]]\nx = 1\n", {"s[0]": 5}, "s = [5]\n\n"),
+    ("a = { x = 1, y = 2 }\n", {"a.x": UNSET}, "a = { y = 2 }\n"),
+    ("a = [\n  1, # c\n]\n", {"a[1]": 2}, "a = [\n  1, # c\n  2,\n]\n"),
+    (
+        '"a.b" = """\nx"\n"""\nc = 1979-05-27 07:32:00\n',
+        {r"a\.b": "y", "c": 1},
+        '"a.b" = "y"\nc = 1\n',
+    ),
 ]
 DOTENV = [
     ("# c\nexport DB__HOST = 'x'  # c\n", {"db.host": "y"}, "# c\nexport DB__HOST = 'y'  # c\n"),
@@ -140,6 +170,8 @@ def test_any_text_reads_back_as_given(name, expand):
         ("a.yaml", "a: &x {p: 1}\nb: *x\n", {"a.p": 2}, "read_only", "anchor"),
         ("a.yaml", "a: &x {p: 1}\nb: *x\n", {"b.p": 2}, "read_only", "alias at line 2"),
         ("a.yaml", "a: &x {p: 1}\nb: {<<: *x, q: 1}\n", {"b.p": UNSET}, "read_only", "<<"),
+        ("a.yaml", "a: &x {p: {q: 1}}\nb: {<<: *x}\n", {"b.p.r": 1}, "read_only", "<<"),
+        ("a.yaml", "a: |\n  x", {"b": 1}, "read_only", "final line break"),
         (".env", "A=1\nB=${A}\n", {"a": "2"}, "read_only", "later line"),
         (".env", "A=1\n", {"a": None}, "type_mismatch", "null"),
         (".env", "A=1\n", {"a": [1]}, "read_only", "give it back"),
@@ -281,3 +313,7 @@ def test_random_edits_change_the_planned_leaves_and_leave_every_other_line(name,
         untouched = []
     remaining = iter(line.rstrip(",") for line in edited.split(newline))
     assert all(line.rstrip(",") in remaining for line in untouched), edited
+
+
+def test_a_tagged_value_that_the_filter_hides_survives():
+    assert edit("a.yaml", "r: !Ref X\na: 1\n", {"a": 2}, deny="r") == "r: !Ref X\na: 2\n"

@@ -227,3 +227,83 @@ def test_the_command_writes_nothing_on_a_dry_run_or_a_bad_value(write, cli):
         result = cli("set", "-s", name, *arguments)
         assert (result.returncode, CANARY in result.stderr) == (2, False)
     assert text(name) == "debug: true\n"
+
+
+def test_profiles_that_share_a_file_through_a_link_do_not_own_it(write):
+    Path("staging.yaml").symlink_to(write("prod.yaml", "a: 1\n"))
+    write("confold.yaml", "profiles: [staging, prod]\nsources: ['{profile}.yaml']")
+    with fails("read_only", "staging alone"):
+        Store(profile="staging").plan({"a": 2})
+
+
+def test_a_source_that_another_store_emptied_on_purpose_reloads(write):
+    with Store({"a": 0}, write("a.yaml", "a: 1\n")) as reader, Store("a.yaml") as writer:
+        plan = writer.plan(unset="a")
+        with fails("invalid_source", "another Store"):
+            reader.apply(plan)
+        writer.apply(plan)
+        assert reader.reload()["a"] == 0
+
+
+def test_two_plans_that_break_the_schema_together_are_not_both_written(write):
+    @dataclasses.dataclass
+    class Range:
+        lo: int
+        hi: int
+
+        def __post_init__(self):
+            assert self.lo <= self.hi
+
+    with Store(write("lo.yaml", "lo: 1\n"), write("hi.yaml", "hi: 9\n"), schema=Range) as store:
+        first, second = store.plan({"lo": 8}), store.plan({"hi": 2})
+        store.apply(first)
+        with fails("validation_failed"):
+            store.apply(second)
+    assert text("hi.yaml") == "hi: 9\n"
+
+
+def test_an_item_of_a_list_is_secret_on_its_own_account(write):
+    write("a.yaml", "env:\n- {name: DB_PASSWORD}\n- {name: LOG, value: a}\n- {token: t}\n")
+    with Store("a.yaml") as store:
+        store.apply(store.plan({"env[1].value": "b"}))
+        for path in ("env[0].value", "env[2].token"):
+            with fails("read_only", "secret"):
+                store.plan({path: CANARY})
+
+
+def test_a_plan_says_how_much_a_change_removes(write):
+    with Store(write("a.yaml", "db: {a: 1, b: 2}\n")) as store:
+        assert "2 leaves beneath it go" in str(store.plan({"db": "x"}))
+
+
+def test_a_new_dotenv_name_is_one_that_a_shell_takes(write):
+    with Store({"log-level": "a"}, write(".env", "")) as store:
+        assert store.apply(store.plan({"log-level": "b"})).to_dict() == {"log-level": "b"}
+    assert text(".env") == "LOG_LEVEL=b\n"
+
+
+def test_the_command_types_a_value_by_its_target_and_not_by_the_winner(write, cli, setenv):
+    setenv(APP_DEBUG="", APP_PORT="auto")
+    sources = ["-s", write("a.yaml", "debug: true\nport: 1\n"), "-s", "env://APP_"]
+    cli("set", *sources, "debug", "false")
+    cli("set", *sources, "port", "5")
+    assert text("a.yaml") == "debug: false\nport: 5\n"
+
+
+def test_the_command_keeps_a_text_field_of_vault_text(write, cli, vault):
+    kv = vault.client().secrets.kv.v2
+    kv.create_or_update_secret("typing", {"port": "1", "size": 1})
+    write("a.yaml", "port: 0\nsize: 0")
+    write("confold.yaml", "sources: [a.yaml, {url: 'vault://secret/typing', writable: true}]")
+    assert [cli("set", key, "2").returncode for key in ("port", "size")] == [0, 0]
+    assert confold.load("vault://secret/typing").to_dict() == {"port": "2", "size": 2}
+
+
+@pytest.mark.parametrize("value", [[f"--{CANARY}"], ["unquoted", CANARY]])
+def test_a_usage_error_does_not_repeat_the_value(cli, value):
+    result = cli("set", "password", *value)
+    assert (result.returncode, CANARY in result.stderr, "Quote" in result.stderr) == (
+        2,
+        False,
+        True,
+    )

@@ -77,8 +77,11 @@ def _warnings(choice: Choice, recipe: Recipe, snapshot: Snapshot) -> Iterator[st
 def _import(name: str) -> Any:
     sys.path.insert(0, os.getcwd())
     try:
-        return pkgutil.resolve_name(name)
+        found = pkgutil.resolve_name(name)
     except Exception as error:
         raise InvalidSourceError(
             f"cannot import {name}: it raised {describe(error)}. Give it as package.module:Name."
         ) from None
+    if not isinstance(found, type):
+        raise InvalidSourceError(f"{name} is not a class. Give it as package.module:Name.")
+    return found

@@ -11,8 +11,8 @@ from confold._cli.terminal import say, wrapped
 from confold._errors import ConfigError, ParseError
 from confold._formats import built_in, decode
 from confold._store.store import Store
-from confold._tree.retype import typed_like
 from confold._tree.values import MAX_BYTES
+from confold._writing.changes import Typed
 from confold._writing.plan import Plan
 
 _to_option = click.option(
@@ -21,7 +21,23 @@ _to_option = click.option(
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Print the plan, and write nothing.")
 
 
-@click.command("set")
+class _Discreet(click.Command):
+    """Does not repeat a stray argument, which may be part of a secret."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if isinstance(error, click.BadParameter | click.BadOptionUsage):
+                raise
+        raise click.UsageError(
+            "an option is unknown, or there are too many arguments. "
+            "Quote VALUE, and put -- before one that starts with a dash.",
+            ctx,
+        )
+
+
+@click.command("set", cls=_Discreet)
 @click.argument("path", shell_complete=completing.paths)
 @click.argument("value")
 @click.option("--json", "is_json", is_flag=True, help="Read VALUE as JSON.")
@@ -49,13 +65,12 @@ def set_command(
       confold set db.password - -p prod --to vault < password.txt
     """
     text = _standard_input() if value == "-" else value
+    try:
+        new = _from_json(text) if is_json else Typed(text)
+    except ConfigError as error:
+        raise error.restated(f"cannot set {path}: {error}") from None
     with choice.store() as store:
-        old = store.config.get(path) if store.config.has(path) else None
-        try:
-            typed = _from_json(text) if is_json else typed_like(text, old)
-        except ConfigError as error:
-            raise error.restated(f"cannot set {path}: {error}") from None
-        _carry_out(store, store.plan({path: typed}, to=to, reveal=reveal), dry_run)
+        _carry_out(store, store.plan({path: new}, to=to, reveal=reveal), dry_run)
 
 
 @click.command("unset")

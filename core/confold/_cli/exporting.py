@@ -51,12 +51,16 @@ def export_command(choice: Choice, style: str, prefix: str, output: str | None) 
     text = export(folded, style, prefix)
     if style == "github":
         hand_over(github_masks(folded))
-    if output and output != "-":
-        _write(output, text, replace=os.path.isfile(output) or not os.path.exists(output))
-    elif style == "github" and not output:
-        _write(os.environ["GITHUB_ENV"], text, replace=False)
-    else:
+    workflow_file = os.environ.get("GITHUB_ENV") if style == "github" else None
+    path = output or workflow_file
+    if path in (None, "-", "/dev/stdout"):
         hand_over(text)
+    else:
+        _write(str(path), text, replace=path != workflow_file and not _is_stream(str(path)))
+
+
+def _is_stream(path: str) -> bool:
+    return path.startswith("/dev/fd/") or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def _write(path: str, text: str, replace: bool) -> None:

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from confold._cli.terminal import complain
 from confold._errors import ConfigError
 from confold._export.environment import child_environment
-from confold._store.store import Store, snapshot_of
+from confold._store.store import Store, on_swap, snapshot_of
 
 _ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 _FORWARDED = (*_ENDING, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
@@ -44,7 +44,7 @@ class Supervisor:
             signal.signal(
                 number, lambda number, _: self._events.put(partial(self._forward, number))
             )
-        self._store.on_change(lambda _: self._events.put(self._changed))
+        on_swap(self._store, lambda _: self._events.put(self._changed))
         self._store.on_error(_keep_running)
         self._store.watch(interval)
         self._start()

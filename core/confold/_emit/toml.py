@@ -13,8 +13,7 @@ _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 def inline(value: Any) -> str:
     """Return any value on one line."""
     if isinstance(value, dict):
-        pairs = each(lambda name, item: f"{key(name)} = {inline(item)}", value)
-        return f"{{ {', '.join(pairs)} }}" if pairs else "{}"
+        return "{ " + pairs(value)[:-1].replace("\n", ", ") + " }" if value else "{}"
     if isinstance(value, list):
         return f"[{', '.join(each(lambda _, item: inline(item), value))}]"
     if value is None:
@@ -30,10 +29,14 @@ def key(name: str) -> str:
     return name if _BARE_KEY.fullmatch(name) else inline(name)
 
 
+def pairs(table: dict[str, Any], start: str = "") -> str:
+    """Return a line for each key of a table."""
+    return "".join(each(lambda name, item: f"{start}{key(name)} = {inline(item)}\n", table))
+
+
 def document(table: dict[str, Any], header: str = "") -> str:
     """Return a table's own values, then each table beneath it."""
     tables = {name: item for name, item in table.items() if isinstance(item, dict) and item}
-    values = {name: item for name, item in table.items() if name not in tables}
-    own = "".join(each(lambda name, item: f"{key(name)} = {inline(item)}\n", values))
+    own = pairs({name: item for name, item in table.items() if name not in tables})
     below = each(lambda name, item: document(item, f"{header}{key(name)}."), tables)
     return "\n".join(filter(None, [f"[{header[:-1]}]\n{own}" if header and own else own, *below]))

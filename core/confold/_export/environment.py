@@ -32,6 +32,6 @@ def _held_back(snapshot: Snapshot) -> Iterator[str | None]:
     for position, reading in enumerate(snapshot.readings):
         source = reading.source
         if source.scheme == "env" and (source.path or source.prefix):
-            held = [one.leaf for one in whole.held if one.leaf.place.rank[0] == position]
+            held = [one.leaf for one in whole.held_by(position)]
             hidden = filter(view.holds, whole.supplied_by(position))
             yield from (leaf.origin.location for leaf in (*held, *hidden))

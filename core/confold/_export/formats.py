@@ -12,8 +12,8 @@ from confold._errors import unchained
 from confold._export.variables import Variable, variables
 from confold._result.folded import Folded
 from confold._tree.fold import data_of
+from confold._tree.secrets import hint_of, secret_scalars
 from confold._tree.text import as_text
-from confold._tree.values import scalars
 
 _ADVICE = "Leave it out with --deny, or choose another format."
 _LONGEST_DOCKER_LINE = 65535
@@ -65,13 +65,11 @@ def export(folded: Folded, format_name: str, prefix: str = "") -> str:
 
 def github_masks(folded: Folded) -> str:
     """Return the workflow commands that make GitHub Actions mask every secret in its logs."""
-    secrets = [leaf.value for leaf in folded.leaves if folded.is_secret(leaf.path)]
-    texts = [
-        as_text(part)
-        for value in secrets
-        if value not in ([], {})
-        for part in (value, *scalars(value))
-    ]
+    texts: list[str] = []
+    for leaf in folded.leaves:
+        if folded.is_secret(leaf.path) and leaf.value not in ([], {}):
+            # A program may print one item of a list by itself.
+            texts += map(as_text, (leaf.value, *secret_scalars(leaf.value, hint_of(leaf))))
     # The log is masked line by line.
     lines = [line for text in texts for line in (text, *re.split(r"[\r\n]", text)) if line.strip()]
     return "".join(f"::add-mask::{s.translate(_COMMAND_ESCAPES)}\n" for s in dict.fromkeys(lines))

@@ -40,6 +40,8 @@ class Parsed(NamedTuple):
     line: int = 1
     tagged: bool = False
     """It holds a `Tagged` value."""
+    uses: Mapping[str, set[str]] = {}
+    """In dotenv, the earlier lines that each line took in, by name."""
 
 
 class Parser(NamedTuple):
@@ -66,4 +68,10 @@ def decode(data: bytes | str, encoding: str | None) -> str:
             f"line {line} is not {encoding or 'UTF-8'} text. If the file is UTF-16 or a Windows "
             "code page, save it as UTF-8, or set `encoding` on the source."
         ) from None
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise ParseError(
+            f"line {line} has a NUL character, as UTF-16 text does. "
+            "Save the file as UTF-8, or set `encoding` on the source."
+        )
     return text.removeprefix("\ufeff")

@@ -51,38 +51,44 @@ def parse(text: str, expand: bool = False) -> list[Parsed]:
     text = text.replace("\r\n", "\n")
     data = Lined()
     data.lines = {}
+    uses: dict[str, set[str]] = {}
     room = MAX_BYTES
     for entry in assignments(text):
         value = entry.value
-        if "${" in value and not text.startswith("'", entry.value_start):
-            value = _with_earlier_lines(entry, data, expand, room)
+        if text.startswith("'", entry.value_start):
+            value = value.replace("$", "$$") if expand else value  # Expansion will undo this.
+        elif "${" in value:
+            value = _with_earlier_lines(
+                entry, data, uses.setdefault(entry.name, set()), expand, room
+            )
         room -= len(value)
         data[entry.name], data.lines[entry.name] = value, entry.line
         if len(data) > MAX_VALUES:
             raise too_many()
-    return [Parsed(data)]
+    return [Parsed(data, uses=uses)]
 
 
 PARSER = Parser(parse, untyped=True, names="env")
 
 
-def _with_earlier_lines(entry: Assignment, earlier: Lined, expand: bool, room: int) -> str:
-    secret = False
+def _with_earlier_lines(
+    entry: Assignment, earlier: Lined, used: set[str], expand: bool, room: int
+) -> str:
+    """Return a line's value with earlier lines put in, and add their names to `used`."""
 
     def replace(token: re.Match[str]) -> str:
-        nonlocal secret, room
+        nonlocal room
         name, default = token.groups()
-        if token[0] == "$$" or (expand and not earlier.get(name) and default):
+        known = name in earlier and (not default or (expand and earlier[name]))
+        if token[0] == "$$" or (expand and not known):
             return token[0]
-        if name not in earlier or (default and not expand):
-            if expand:
-                return token[0]
+        if not known:
             raise ParseError(
-                f"the ${{ at line {entry.line} names no earlier line of this file. Put the value "
-                "in single quotes to keep it as it is, or set `expand: true` on the source."
+                f"the ${{ at line {entry.line} is not just the name of an earlier line. "
+                "Put the value in single quotes to keep it as it is, or set `expand: true`."
             )
         value: str = earlier[name]
-        secret |= bool(hint(name)) or isinstance(value, SecretText)
+        used.add(name)
         room -= len(value)
         if room < 0:
             raise too_large()
@@ -91,4 +97,5 @@ def _with_earlier_lines(entry: Assignment, earlier: Lined, expand: bool, room: i
         return value + "$" if lone else value
 
     value = _DOLLAR.sub(replace, entry.value)
+    secret = any(hint(name) or isinstance(earlier[name], SecretText) for name in used)
     return SecretText(value) if secret else value

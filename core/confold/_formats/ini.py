@@ -2,6 +2,7 @@
 
 import configparser
 import io
+import re
 from collections.abc import Iterator
 
 from confold._errors import ParseError
@@ -16,33 +17,40 @@ _TOP = "\0top"
 class _Reader(configparser.RawConfigParser):
     """Keeps each key's case, and notes its line."""
 
-    def __init__(self) -> None:
+    # The standard expression is quadratic in a run of spaces. This one also takes a line with no
+    # delimiter, so that the first such line stops the reading.
+    OPTCRE = re.compile(r"(?P<option>[^=:]*+)(?P<vi>[=:]?)\s*(?P<value>.*)$")
+    SECTCRE = re.compile(r"\[(?P<header>.+)\]\s*(?:[#;].*)?$")
+
+    def __init__(self, text: str) -> None:
         # With another default section, [DEFAULT] is not copied into the others.
         super().__init__(default_section="\0unused")
         self.key_lines: list[int] = []
-        self._line = 0
+        self._text = text
+        self._current = 0, ""
 
-    def feed(self, text: str) -> Iterator[str]:
+    def feed(self) -> Iterator[str]:
         yield f"[{_TOP}]"
-        for self._line, line in enumerate(io.StringIO(text, newline=None), 1):
+        for number, line in enumerate(io.StringIO(self._text, newline=None), 1):
+            self._current = number, line
             yield line
 
     def optionxform(self, optionstr: str) -> str:
-        self.key_lines.append(self._line)
+        number, line = self._current
+        if optionstr[:1] in ("", "[") or ("=" not in line and ":" not in line):
+            raise syntax_error("INI", self._text, number, None, "Write [section] or key = value.")
+        self.key_lines.append(number)
         if len(self.key_lines) > MAX_VALUES:
             raise too_many()
         return optionstr
 
 
 def parse(text: str, expand: bool = False) -> list[Parsed]:
-    reader = _Reader()
+    reader = _Reader(text)
     try:
-        reader.read_file(reader.feed(text))
+        reader.read_file(reader.feed())
     except (configparser.DuplicateSectionError, configparser.DuplicateOptionError) as error:
         raise duplicate_key((error.lineno or 1) - 1) from None
-    except configparser.ParsingError as error:
-        advice = "Write [section] or key = value."
-        raise syntax_error("INI", text, error.errors[0][0] - 1, None, advice) from None
     lines = iter(reader.key_lines)
     sections = {}
     for name in reader.sections():

@@ -10,7 +10,6 @@ Slip = tuple[str, str]
 
 NO_BREAK_SPACE = "It has a non-breaking space, as text copied from a page can. Type a plain space."
 _COMMON: list[Slip] = [
-    (r"\0", "It has NUL characters, as UTF-16 does. Save it as UTF-8, or set `encoding`."),
     (r"^\s*(```|~~~)", "That is a Markdown code fence. Delete it."),
     (r"^(<<<<<<<|=======|>>>>>>>)", "That is a merge conflict marker. Finish the merge."),
     (r"[\xa0\u2007\u202f]", NO_BREAK_SPACE),

@@ -21,7 +21,16 @@ from confold._formats import Parsed, Parser
 from confold._formats.slips import NO_BREAK_SPACE, duplicate_key
 from confold._formats.yaml_events import STAR_NEEDS_QUOTES, consume
 from confold._formats.yaml_scalars import CORE, TYPED_STARTS, construct, resolve
-from confold._tree.values import MAX_DEPTH, MAX_VALUES, Lined, Tagged, scalars, too_deep, too_many
+from confold._tree.values import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    Lined,
+    Merged,
+    Tagged,
+    scalars,
+    too_deep,
+    too_many,
+)
 
 _MERGE: Any = object()
 _COLLECTION_TAGS = ("!", CORE + "map", CORE + "seq")
@@ -136,13 +145,15 @@ def _line(event: Any) -> int:
 def _merged(mapping: Lined) -> Lined:
     """Apply a mapping's `<<`: its own keys win, then those of the earliest merged mapping."""
     line, bases = mapping.lines.pop(_MERGE), mapping.pop(_MERGE)
-    merged = Lined()
-    merged.lines = {}
-    for base in (*(reversed(bases) if isinstance(bases, list) else [bases]), mapping):
+    merged = Merged()
+    merged.lines, merged.inherited = {}, {}
+    for base in reversed(bases) if isinstance(bases, list) else [bases]:
         if not isinstance(base, Lined):
             raise ParseError(f"the << at line {line} needs a mapping, or a list of mappings.")
-        merged.update(base)
+        merged.inherited.update(base)
         merged.lines.update(base.lines)
+    merged.update(merged.inherited | mapping)
+    merged.lines.update(mapping.lines)
     return merged
 
 

@@ -74,7 +74,7 @@ class Cache:
             source = reading.source
             known = source in self._saved and self._saved[source][0] is reading.parts
             if source.cache and not (known or reading.stale or reading.absent):
-                held = [one.leaf for one in whole.held if one.leaf.place.rank[0] == position]
+                held = [one.leaf for one in whole.held_by(position)]
                 passed = whole.supplied_by(position)
                 entry = cache_entries.encode(self._owner(source), reading.parts, passed, held)
                 self._store(source, reading.parts, entry, time.time())

@@ -28,6 +28,8 @@ def encode(
         for leaf in flatten(part.data, part.place.mount, part.place):
             if leaf.identity in kept:
                 value = _remainder(kept[leaf.identity]) if leaf.identity in partly else leaf.value
+                marked = isinstance(value, str) and any(one.secret for one in kept[leaf.identity])
+                value = SecretText(value) if marked else value
                 yield [leaf.stored, leaf.line, _pack(value)]
 
     packed = [

@@ -11,9 +11,8 @@ from confold._sources.session import Session
 from confold._tree.fold import Node
 from confold._tree.leaves import Identity, Leaf
 from confold._tree.paths import format_path
-from confold._tree.secrets import hint
 from confold._tree.templates import Piece, Reference, Variable, parse_template
-from confold._tree.values import MAX_BYTES, SecretText, map_text, scalars, too_large
+from confold._tree.values import MAX_BYTES, map_text, scalars, too_large
 
 
 class Expander:
@@ -54,8 +53,7 @@ class Expander:
         self._room -= sum(map(len, texts)) - len(template)
         if self._room < 0:
             raise too_large()
-        secret = isinstance(template, SecretText) or any(map(_is_secret, pieces))
-        return SecretText("".join(texts)) if secret else "".join(texts)
+        return "".join(texts)
 
     def _piece(self, piece: Piece) -> str:
         if isinstance(piece, str):
@@ -65,7 +63,7 @@ class Expander:
             text = text if text or piece.default is None else piece.default
             absent = f"the variable {piece.name} is not set. Set it"
         else:
-            text = field_text(self._tree(piece.url), piece.field)
+            text = field_text(self._tree(piece.url), piece.field, self._session.case)
             text = piece.default if text is None else text
             reading = self.secrets[piece.url]
             problem = (
@@ -83,12 +81,6 @@ class Expander:
                 raise reading.restated()
             self.secrets[url], self._trees[url] = reading, secret_tree(reading)
         return self._trees[url]
-
-
-def _is_secret(piece: Piece) -> bool:
-    if isinstance(piece, Variable):
-        return piece.secret or bool(hint(piece.name))
-    return isinstance(piece, Reference)
 
 
 def _each(function: Callable[[Leaf], Any], leaves: Sequence[Leaf]) -> dict[Identity, Any]:

@@ -1,10 +1,11 @@
 """Take each layer through naming, retyping and its filter, and fold it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from confold._errors import ConfigError, MissingError, ParseError, combined
+from confold._errors import ConfigError, MissingError, ParseError
 from confold._loading.parts import Part
 from confold._loading.reading import Reading
 from confold._result.folded import Folded, Held
@@ -13,10 +14,12 @@ from confold._tree.filters import Filter, unmatched
 from confold._tree.fold import Tree
 from confold._tree.leaves import Identity, Leaf, Origin, Place, flatten
 from confold._tree.matching import WideMatcher
-from confold._tree.names import Namer, refuse_dotted_twins
+from confold._tree.names import Namer
 from confold._tree.paths import Case, format_path
-from confold._tree.retype import retype
 from confold._tree.values import Tagged, scalars
+
+if TYPE_CHECKING:
+    from confold._loading.typist import Typist
 
 
 class Layers:
@@ -27,28 +30,31 @@ class Layers:
     ) -> None:
         self.tree = Tree(case)
         self.held: list[Held] = []
-        self.templates: dict[Leaf, None] = {}
-        """The leaves that still await expansion."""
-        self._expanded = expanded
+        self.failures: list[ConfigError] = []
         self._namer = Namer(self.tree)
-        failures = [error for n, one in enumerate(readings) for error in self._add(n, one)]
-        if failures:
-            raise combined(failures)
-        refuse_dotted_twins(self.tree)
+        self._expanded = expanded
+        for position, reading in enumerate(readings):
+            try:
+                self._add(position, reading)
+            except ConfigError as error:
+                self.failures.append(error)
 
-    def _add(self, position: int, reading: Reading) -> Iterator[ConfigError]:
-        """Fold one source, and yield an error for each thing that it was required to supply."""
+    @cached_property
+    def typist(self) -> "Typist":
+        from confold._loading.typist import Typist
+
+        return Typist(self.tree, self._expanded)
+
+    def _add(self, position: int, reading: Reading) -> None:
         source, case = reading.source, self.tree.case
         keep = Filter(source.rules, case)
         secret = WideMatcher(source.secret_patterns, case) if source.secret_patterns else None
         supplied: list[Leaf] = []
         for _, parts in groupby(reading.parts, lambda part: part.place.rank):
             # A whole layer is named against the layers below it before any of it is folded.
-            layer = [leaf for part in parts for leaf in self._leaves(part, keep)]
+            layer = [leaf for part in parts for leaf in self._leaves(part, keep, secret)]
             if source.rules:
                 layer = list(self._filter(layer, keep))
-            for leaf in layer if secret else ():
-                leaf.secret = leaf.secret or bool(secret and secret.match(leaf))
             self.tree.fold(layer)
             supplied += layer
         unread = Place(Origin(source.name), (position, 0))
@@ -56,39 +62,34 @@ class Layers:
             if path:
                 self.held.append(Held(Leaf(path[:-1], path[-1], None, unread, None), reason, True))
         for pattern in unmatched(source.require, supplied, case) if source.require else ():
-            yield _not_supplied(source, pattern.text)
+            self.failures.append(_not_supplied(source, pattern.text))
 
-    def _leaves(self, part: Part, keep: Filter) -> Iterable[Leaf]:
+    def _leaves(self, part: Part, keep: Filter, secret: WideMatcher | None) -> list[Leaf]:
         place = part.place
-        leaves: Iterable[Leaf] = flatten(part.data, place.mount, place)
-        if place.expand:
-            leaves = map(self._substitute, leaves)
+        leaves = flatten(part.data, place.mount, place)
         if place.names in ("dotted", "env"):
-            leaves = self._namer.name(leaves, keep.passes)
+            leaves = list(self._namer.name(leaves, keep.passes))
         if place.untyped or place.expand:
-            leaves = retype(leaves, self.tree, self._is_text, keep.passes)
+            leaves = [typed for leaf in leaves for typed in self.typist.settle(leaf, keep)]
+        if secret:
+            _mark_secrets(leaves, secret, part.uses)
         return leaves
-
-    def _substitute(self, leaf: Leaf) -> Leaf:
-        if any(isinstance(text, str) and "$" in text for text in scalars(leaf.value)):
-            if leaf.identity in self._expanded:
-                leaf.value = self._expanded[leaf.identity]
-            else:
-                self.templates[leaf] = None
-        return leaf
-
-    def _is_text(self, leaf: Leaf) -> bool:
-        if leaf.place.untyped:
-            return leaf not in self.templates
-        return leaf.identity in self._expanded
 
     def _filter(self, layer: list[Leaf], keep: Filter) -> Iterator[Leaf]:
         for leaf in layer:
             if reason := keep.holds(leaf):
-                leaf.value = None
-                self.held.append(Held(leaf, reason))
+                self.held.append(Held(leaf.without_value(), reason))
             else:
                 yield leaf
+
+
+def _mark_secrets(leaves: list[Leaf], patterns: WideMatcher, uses: Mapping[str, set[str]]) -> None:
+    """Mark the leaves that match, and the dotenv lines that took one of those in."""
+    marked: set[str] = set()
+    for leaf in sorted(leaves, key=lambda leaf: leaf.line or 0) if uses else leaves:
+        if patterns.match(leaf) or (uses and marked & uses.get(leaf.stored[0], set())):
+            leaf.secret = True
+            marked.add(leaf.stored[0])
 
 
 def refuse_tags(folded: Folded) -> None:

@@ -13,6 +13,7 @@ from confold._sources.recipe import Recipe, make_recipe
 from confold._sources.session import Session
 from confold._sources.source import Source, SourceLike
 from confold._tree.leaves import Identity
+from confold._tree.names import refuse_dotted_twins
 from confold._tree.paths import Case
 
 
@@ -79,20 +80,23 @@ class Loader:
         skipped = [(name, "on request") for name in recipe.skipped]
         skipped += [(r.source.name, "not found, and optional") for r in readings if r.absent]
         expanded: dict[Identity, Any] = {}
-        expander = None
+        expander, expands = None, any(source.expand for source in recipe.sources)
         # Only winners are expanded, and their results are then typed and filtered like any text
         # of their layer. So a fold that finds winning templates is followed by another.
         while True:
             layers = Layers(readings, recipe.case, expanded)
             whole = Folded(layers.tree, layers.held, skipped)
             seen = whole.view(recipe.rules) if recipe.rules else whole
-            winners = [leaf for leaf in layers.templates if seen.tree.find(leaf.path) is leaf]
+            winners = layers.typist.awaited(seen) if expands else []
             if not winners:
                 break
             from confold._loading.expansion import Expander
 
             expander = expander or Expander(self.session, readings, secrets)
             expanded |= expander.expand(winners)
+        if layers.failures:
+            raise combined(layers.failures)
+        refuse_dotted_twins(layers.tree)
         if any(part.tagged for reading in readings for part in reading.parts):
             refuse_tags(seen)
         consulted = (expander.secrets, expander.variables) if expander else ({}, {})

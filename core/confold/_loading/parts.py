@@ -1,6 +1,6 @@
 """Parse a backend's documents, and give each its place among the layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from confold._sources.source import Source
 from confold._tree.leaves import Origin, Place
 from confold._tree.names import split_keys
 from confold._tree.paths import Keys
-from confold._tree.values import Tagged, type_name
+from confold._tree.values import MAX_DEPTH, Tagged, too_deep, type_name
 
 NO_FORMAT = Parser(lambda text, expand: [])
 
@@ -26,6 +26,7 @@ class Part(NamedTuple):
     number: int = 0
     """Which of its file's non-empty documents it is."""
     tagged: bool = False
+    uses: Mapping[str, set[str]] = {}
 
 
 def make_parts(
@@ -68,10 +69,13 @@ def place_of(
     names = source.names or backend.names or parser.names
     if source.prefix and names != "env":
         raise InvalidSourceError("the setting `prefix` needs `names: env`.")
+    folder = split_keys(document.path, ".") if names == "dotted" else document.path
+    if len(folder) > MAX_DEPTH:
+        raise too_deep()
     return Place(
         Origin(source.name, document.location, None, document.version),
         rank,
-        source.at + (split_keys(document.path, ".") if names == "dotted" else document.path),
+        source.at + folder,
         names,
         source.prefix,
         untyped=backend.untyped or parser.untyped,
@@ -87,14 +91,14 @@ def _parse(source: Source, document: Document, parser: Parser) -> Iterator[tuple
         yield 0, Parsed(document.data)
         return
     found = parser.parse(decode(document.data or b"", source.encoding), source.expand)
-    if source.document == "all" or (source.document is None and len(found) < 2):
+    if source.document == "all" or (not source.document and len(found) < 2):
         numbers = range(len(found))
     elif isinstance(source.document, int) and source.document < len(found):
         numbers = range(source.document, source.document + 1)
     else:
         listed = [f"{number} at line {parsed.line}" for number, parsed in enumerate(found[:50])]
         raise ParseError(
-            f"it holds {len(found)} documents ({', '.join(listed) or 'it is empty'}). "
+            f"it holds {len(found)} documents ({', '.join(listed)}). "
             "Set `document` on the source to one of these indices, or to `all`."
         )
     for number in numbers:
@@ -110,7 +114,7 @@ def _parse(source: Source, document: Document, parser: Parser) -> Iterator[tuple
 
 def _part(place: Place, parsed: Parsed, document: Document, number: int) -> Part:
     if isinstance(parsed.data, dict):
-        return Part(place, parsed.data, document, number, parsed.tagged)
+        return Part(place, parsed.data, document, number, parsed.tagged, parsed.uses)
     # A single value is a mapping of one key: the last of its path.
     keys: Keys = place.mount
     place = place._replace(mount=keys[:-1], names=place.names if document.path else None)

@@ -1,7 +1,6 @@
 """Read sources side by side, and check what their backends return."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -87,8 +86,8 @@ def _read(backend: Backend, request: Request, old: Reading | None) -> Reading:
 
     try:
         new = request.retry(attempt)
-    except NotFoundError:
-        if not request.source.optional:
+    except NotFoundError as error:
+        if not request.source.optional or error is request.absent_entry:
             raise
         new = Reading(request.source, backend, absent=True)
     return new._replace(parts=old.parts) if old and unchanged(old, new) else new
@@ -97,10 +96,8 @@ def _read(backend: Backend, request: Request, old: Reading | None) -> Reading:
 def _documents(result: Any) -> list[Document]:
     if isinstance(result, Mapping):
         result = Document(result)
-    items = (
-        list(result) if isinstance(result, Iterable) and not isinstance(result, str) else [result]
-    )
-    return [_checked(item) for item in items]
+    single = isinstance(result, Document | str | bytes) or not isinstance(result, Iterable)
+    return [_checked(item) for item in ([result] if single else result)]
 
 
 def _checked(document: Any) -> Document:
@@ -127,7 +124,7 @@ def _checked(document: Any) -> Document:
         raise too_large()
     if type(data) in SCALARS and type(path) is tuple:
         return document
-    return replace(document, data=checked(data), path=tuple(path))
+    return document._replace(data=checked(data), path=tuple(path))
 
 
 def _same_document(old: Document, new: Document) -> bool:

@@ -1,6 +1,7 @@
 """Fetch the secrets that `${secret:...}` references name."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import takewhile
 
 from confold._errors import ConfigError, InvalidSourceError, ParseError
@@ -10,7 +11,7 @@ from confold._sources.session import Session
 from confold._sources.source import Source
 from confold._tree.fold import Branch, Node, Tree, data_of
 from confold._tree.leaves import flatten
-from confold._tree.paths import parse_keys
+from confold._tree.paths import Case, key_folder, parse_keys
 from confold._tree.text import as_text
 
 _MOUNT = ("secret",)
@@ -44,16 +45,23 @@ def secret_tree(reading: Reading) -> Node | None:
     return tree.find(_MOUNT)
 
 
-def field_text(secret: Node | None, field: str | None) -> str | None:
+def field_text(secret: Node | None, field: str | None, case: Case) -> str | None:
     """Return one field of a secret, or None if the secret or the field is absent."""
     if field is None and isinstance(secret, Branch):
         if len(secret) > 1:
             raise ParseError(f"the secret has {len(secret)} fields. Name one with #FIELD.")
         [secret] = secret.values()
     elif field is not None:
-        for key in (field,) if isinstance(secret, Branch) and field in secret else _keys(field):
-            secret = secret.get(key) if isinstance(secret, Branch) else None
+        whole = _child(secret, field, case)
+        secret = whole or reduce(lambda node, key: _child(node, key, case), _keys(field), secret)
     return None if secret is None else as_text(data_of(secret))
+
+
+def _child(node: Node | None, key: str, case: Case) -> Node | None:
+    if not isinstance(node, Branch):
+        return None
+    folded = key_folder(case)
+    return node.get(key) or next((node[k] for k in node if folded(k) == folded(key)), None)
 
 
 def _shared_folders(one: str, other: str) -> int:

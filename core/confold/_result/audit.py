@@ -15,7 +15,7 @@ from confold._tree.text import as_json
 def erasures(folded: Folded) -> Iterator[str]:
     """Warn of each null or `{}` that erases a subtree."""
     counts: dict[Leaf, int] = {}
-    for loser, victor in zip(folded.tree.losers, folded.tree.victors, strict=True):
+    for loser, victor in folded.tree.losses:
         if victor.value in (None, {}) and len(loser.parent) > len(victor.parent):
             counts[victor] = counts.get(victor, 0) + 1
     for leaf, count in counts.items():
@@ -27,7 +27,7 @@ def erasures(folded: Folded) -> Iterator[str]:
 
 def idle_source_patterns(folded: Folded, source: Source, position: int) -> Iterator[str]:
     """Warn of each of a source's patterns that matches none of its leaves."""
-    held = [one for one in folded.held if one.leaf.place.rank[0] == position]
+    held = folded.held_by(position)
     rules = (*source.rules, Rule(None, source.secret_patterns))
     for pattern in _idle(rules, folded.supplied_by(position), held, folded.tree.case):
         yield f"the pattern {pattern.text} of {source.name} matches nothing."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from confold._result.folded import Folded
 from confold._tree.fold import Branch, Node, leaves_of
 from confold._tree.leaves import Leaf
-from confold._tree.paths import format_path
+from confold._tree.paths import format_path, key_folder
 from confold._tree.values import same
 
 
@@ -23,10 +23,8 @@ def differences(old: Folded, new: Folded) -> list[Difference]:
     found: list[Difference] = []
 
     def note(leaf: Leaf, before: Leaf | None, after: Leaf | None) -> None:
-        path = format_path(leaf.path)
-        found.append(
-            Difference(path if new.tree.case == "exact" else path.lower(), leaf, before, after)
-        )
+        path = format_path(map(key_folder(new.tree.case), leaf.path))
+        found.append(Difference(path, leaf, before, after))
 
     def compare(before: Node | None, after: Node | None) -> None:
         if isinstance(before, Branch) and isinstance(after, Branch):

@@ -1,7 +1,7 @@
 """Define `Config`, the immutable result of a load."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 from confold._errors import (
     ConfigError,
@@ -12,24 +12,24 @@ from confold._errors import (
     unchained,
 )
 from confold._result.conversions import to_bool, to_int, to_list, to_number, to_str
-from confold._result.explain import Explanation, explain, why_absent
 from confold._result.folded import Folded
 from confold._result.lookup import Found, Miss, look_up
 from confold._tree.filters import Rule, parse_rules
 from confold._tree.fold import Branch, Node, data_of, leaves_of
 from confold._tree.leaves import Leaf, Origin, Place, flatten
 from confold._tree.names import refuse_dotted_twins
-from confold._tree.paths import PathLike, format_path, leaf_paths, parse_path
+from confold._tree.paths import PathLike, format_path, key_folder, leaf_paths, parse_path
 from confold._tree.patterns import Patterns
-from confold._tree.text import MASK, as_json, printable
 from confold._tree.values import SCALARS, checked, plain, type_name
+
+if TYPE_CHECKING:
+    from confold._result.explain import Explanation
 
 T = TypeVar("T")
 
 _REQUIRED: Any = object()
 _ABSENT: Any = object()
 _MOST_REMEMBERED = 500_000
-_MOST_IN_REPR = 40
 
 
 class Config:
@@ -130,9 +130,8 @@ class Config:
 
     def keys(self) -> list[str]:
         """Return the path of every leaf, sorted."""
-        exact = self._folded.tree.case == "exact"
-        paths = leaf_paths((leaf.parent, leaf.key) for leaf in self._folded.leaves)
-        return sorted(paths if exact else map(str.lower, paths))
+        leaves = ((leaf.parent, leaf.key) for leaf in self._folded.leaves)
+        return sorted(leaf_paths(leaves, key_folder(self._folded.tree.case)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole tree, secrets included."""
@@ -149,8 +148,10 @@ class Config:
         leaves = [] if found.miss else leaves_of(found.node)
         return any(self._folded.is_secret(leaf.path) for leaf in leaves)
 
-    def explain(self, path: PathLike, *, reveal: bool = False) -> Explanation:
+    def explain(self, path: PathLike, *, reveal: bool = False) -> "Explanation":
         """Tell who supplied `path`, what that overrode, and what held a value back."""
+        from confold._result.explain import explain
+
         return explain(self._folded, parse_path(path), reveal)
 
     def view(
@@ -181,14 +182,9 @@ class Config:
         return iter(self.keys())
 
     def __repr__(self) -> str:
-        folded = self._folded
-        shown = [
-            f" {format_path(leaf.path)}="
-            + (MASK if folded.is_secret(leaf.path) else as_json(leaf.value))
-            for leaf in folded.leaves[:_MOST_IN_REPR]
-        ]
-        more = len(folded.leaves) - len(shown)
-        return printable(f"<Config{''.join(shown)}{f' and {more} more' if more else ''}>")
+        from confold._result.explain import summary
+
+        return f"<Config{summary(self._folded)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Config, (self._folded, self._views)
@@ -226,6 +222,8 @@ class Config:
     def _miss(self, path: PathLike, found: Found) -> ConfigError:
         if found.miss is Miss.NOT_A_LIST:
             return _mismatch(path, found, "list")
+        from confold._result.explain import why_absent
+
         segments = parse_path(path)
         notes = why_absent(self._folded, segments, found)[:3]
         reasons = "".join(f" {note.kind.capitalize()}: {note}." for note in notes)

@@ -1,6 +1,7 @@
 """Say why a path has its value, or has none."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from confold._result.folded import Folded
@@ -8,11 +9,12 @@ from confold._result.lookup import Found, look_up
 from confold._tree.filters import Filter
 from confold._tree.fold import Branch, leaves_of
 from confold._tree.leaves import Leaf, Origin
-from confold._tree.paths import Keys, Segment, format_path, key_folder, leading_keys
+from confold._tree.paths import Keys, Segment, format_path, leading_keys
 from confold._tree.text import MASK, as_json, printable
 from confold._tree.values import map_text, type_name
 
-_MOST_KEYS_TO_COMPARE = 2000
+_MOST_KEYS = 500
+_MOST_IN_SUMMARY = 40
 
 
 class Note(NamedTuple):
@@ -65,7 +67,7 @@ def explain(folded: Folded, segments: tuple[Segment, ...], reveal: bool) -> Expl
         return MASK if not reveal and folded.is_secret(leaf.path) else map_text(str, value)
 
     notes = [Note("from", found.origin)]
-    for loser, _ in _losers(folded, found.node.path):
+    for loser, _ in folded.loss_index.within(found.node.path):
         name = format_path(loser.path) if loser.parent != found.node.parent else ""
         notes.append(Note("overrides", loser.origin, name, shown(loser, loser.value)))
     return Explanation(path, "leaf", shown(found.node, found.value), (*notes, *held, *skipped))
@@ -78,7 +80,7 @@ def why_absent(folded: Folded, segments: tuple[Segment, ...], found: Found) -> l
     if not isinstance(found.node, Leaf) or len(found.node.path) < len(keys):
         erasers = {
             victor: format_path(victor.path)
-            for loser, victor in _losers(folded, keys)
+            for loser, victor in folded.loss_index.within(keys)
             if len(loser.path) >= len(keys) > len(victor.path)
         }
         notes += [Note("erased by", leaf.origin, f"it sets {at}") for leaf, at in erasers.items()]
@@ -88,32 +90,28 @@ def why_absent(folded: Folded, segments: tuple[Segment, ...], found: Found) -> l
     return notes or _nearest(folded, segments, found)
 
 
+def summary(folded: Folded) -> str:
+    """Return the first few leaves on one line, each after a space, with secrets masked."""
+    shown = [
+        f" {format_path(leaf.path)}={MASK if folded.is_secret(leaf.path) else as_json(leaf.value)}"
+        for leaf in folded.leaves[:_MOST_IN_SUMMARY]
+    ]
+    more = len(folded.leaves) - len(shown)
+    return printable("".join(shown) + (f" and {more} more" if more else ""))
+
+
 def _shown(value: Any) -> str:
     return MASK if value == MASK else as_json(value)
 
 
-def _losers(folded: Folded, keys: Keys) -> list[tuple[Leaf, Leaf]]:
-    """Return what was displaced at or beneath a path, highest first, each with what did it."""
-    pairs = zip(reversed(folded.tree.losers), reversed(folded.tree.victors), strict=True)
-    return [pair for pair in pairs if _starts_with(folded, pair[0].path, keys)]
-
-
 def _held(folded: Folded, keys: Keys) -> list[Note]:
+    unread_above = [one for one in folded.held_index.above(keys) if one.unread]
     notes = []
-    for leaf, reason, unread in folded.held:
-        path = leaf.path
-        if _starts_with(folded, path, keys) or (unread and _starts_with(folded, keys, path)):
-            what = f"{format_path(path)}, never read, " if unread else f"{format_path(path)}, "
-            exact = len(path) == len(keys) and not unread
-            notes.append(Note("held back", leaf.origin, ("" if exact else what) + reason))
+    for leaf, reason, unread in unread_above + folded.held_index.within(keys):
+        name = [format_path(leaf.path)] if unread or len(leaf.path) > len(keys) else []
+        detail = ", ".join([*name, *["never read"] * unread, reason])
+        notes.append(Note("held back", leaf.origin, detail))
     return notes
-
-
-def _starts_with(folded: Folded, path: Keys, start: Keys) -> bool:
-    normal = key_folder(folded.tree.case)
-    if len(path) < len(start) or (start and normal(path[len(start) - 1]) != normal(start[-1])):
-        return False
-    return all(normal(a) == normal(b) for a, b in zip(path, start, strict=False))
 
 
 def _suppliers(branch: Branch) -> Iterator[Note]:
@@ -137,8 +135,13 @@ def _nearest(folded: Folded, segments: tuple[Segment, ...], found: Found) -> lis
         return [Note("nearest", found.origin, what)]
     # The keys inside a secret list are part of its value.
     hidden = isinstance(found.node, Leaf) and folded.is_secret(found.node.path)
-    keys = [] if hidden else list(found.value)[:_MOST_KEYS_TO_COMPARE]
-    rest = ".".join(leading_keys(segments[found.depth :])).lower()
-    dotted = [key for key in keys if f"{rest}.".startswith(f"{key.lower()}.")]
-    close = dotted[:1] or get_close_matches(wanted.lower(), keys, 1)
-    return [Note("nearest", None, format_path((*reached, *close)))] if reached or close else []
+    keys = {} if hidden else {key.lower(): key for key in islice(found.value, _MOST_KEYS)}
+    typed, rest = wanted.lower(), ".".join(leading_keys(segments[found.depth :])).lower()
+    dotted = [key for key in keys if f"{rest}.".startswith(f"{key}.")]
+    # difflib is slow, so it sees only a few keys that share an end with the one that was typed.
+    alike = (
+        key for key in keys if key[:2] == typed[:2] or key[-2:] == typed[-2:] or len(keys) < 20
+    )
+    close = dotted[:1] or get_close_matches(typed, list(islice(alike, 20)), 1)
+    nearest = (*reached, *map(keys.__getitem__, close))
+    return [Note("nearest", None, format_path(nearest))] if nearest else []

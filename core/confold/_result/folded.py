@@ -1,14 +1,14 @@
 """Keep a folded tree together with the record of how it came about."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from confold._tree.filters import Filter, Rule
 from confold._tree.fold import Tree, leaves_of
+from confold._tree.index import PathIndex
 from confold._tree.leaves import Leaf
 from confold._tree.paths import Keys
-from confold._tree.secrets import lowered, secret_paths
 
 
 class Held(NamedTuple):
@@ -38,7 +38,8 @@ class Folded:
         """The name of each source that supplied nothing, with the reason."""
         self.rules = rules
         """The views that it has been through."""
-        self._known_secrets = frozenset(known_secrets)
+        self._known_secrets = tuple(known_secrets)
+        """Paths that are secret for a reason that a view has left out."""
 
     @cached_property
     def leaves(self) -> list[Leaf]:
@@ -50,43 +51,55 @@ class Folded:
             leaf for leaf in (*self.tree.losers, *self.leaves) if leaf.place.rank[0] == position
         ]
 
+    def history(self, path: Keys) -> list[Leaf]:
+        """Return every layer's leaf at exactly `path`, highest first."""
+        winner = self.tree.find(path)
+        losers = [old for old, _ in self.loss_index.within(path) if len(old.path) == len(path)]
+        return [winner, *losers] if isinstance(winner, Leaf) else losers
+
+    def held_by(self, position: int) -> list[Held]:
+        return [one for one in self.held if one.leaf.place.rank[0] == position]
+
     def is_secret(self, path: Keys) -> bool:
-        """Tell whether `path`, or a path above it, is secret in any layer."""
-        secrets, keys = self._secrets, lowered(path)
-        return keys in secrets or any(keys[:n] in self._secret_tops for n in self._secret_depths)
+        """Tell whether `path` is secret in any layer."""
+        return path in self._secrets
 
     def view(self, rules: tuple[Rule, ...]) -> "Folded":
         """Return what `rules` let through, with no trace of the rest."""
         keep = Filter(rules, self.tree.case)
         tree = Tree(self.tree.case)
         tree.fold(filter(keep.passes, self.leaves))
-        for loser, victor in zip(self.tree.losers, self.tree.victors, strict=True):
-            if keep.passes(loser) and keep.passes(victor):
-                tree.losers.append(loser)
-                tree.victors.append(victor)
+
+        def shows(leaf: Leaf) -> bool:
+            # What is held back can depend on a value or an env name, so the winner has a say too.
+            winner = self.tree.covering(leaf.path)
+            return keep.passes(leaf) and (winner is None or winner is leaf or keep.passes(winner))
+
+        tree.losses = [pair for pair in self.tree.losses if all(map(shows, pair))]
         held = [
             one
             for one in self.held
             if not (keep.holds_all(one.leaf.path) if one.unread else keep.holds(one.leaf))
         ]
         kept = (leaf.path for leaf in (*leaves_of(tree.root), *tree.losers))
-        secrets = map(lowered, filter(self.is_secret, kept))
-        return Folded(tree, held, self.skipped, self.rules + rules, secrets)
+        return Folded(tree, held, self.skipped, self.rules + rules, filter(self.is_secret, kept))
 
     def with_tree(self, tree: Tree) -> "Folded":
         return Folded(tree, self.held, self.skipped, self.rules, self._known_secrets)
 
     @cached_property
-    def _secrets(self) -> frozenset[Keys]:
-        return self._known_secrets | secret_paths((*self.leaves, *self.tree.losers))
+    def loss_index(self) -> PathIndex[tuple[Leaf, Leaf]]:
+        """The losses by the loser's path, highest layer first."""
+        return PathIndex(
+            ((pair[0].path, pair) for pair in reversed(self.tree.losses)), self.tree.case
+        )
 
     @cached_property
-    def _secret_tops(self) -> frozenset[Keys]:
-        """The secret paths that a mapping replaced. All that is beneath them is secret too."""
-        pairs = zip(self.tree.losers, self.tree.victors, strict=True)
-        replaced = (lowered(old.path) for old, new in pairs if len(new.parent) > len(old.parent))
-        return self._secrets.intersection(replaced)
+    def held_index(self) -> PathIndex[Held]:
+        return PathIndex(((one.leaf.path, one) for one in self.held), self.tree.case)
 
     @cached_property
-    def _secret_depths(self) -> set[int]:
-        return set(map(len, self._secret_tops))
+    def _secrets(self) -> Container[Keys]:
+        from confold._tree.secrets import SecretPaths
+
+        return SecretPaths(self.leaves, self.tree.losses, self._known_secrets)

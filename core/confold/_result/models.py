@@ -1,16 +1,19 @@
 """Bind values to a pydantic model, a dataclass or a TypedDict."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
 from confold._errors import InvalidSourceError, ValidationFailedError
 from confold._result.folded import Folded
-from confold._result.lookup import look_up
-from confold._result.schemas import Fitter, with_typed_dicts_ported
+from confold._result.lookup import Found, look_up
+from confold._result.schemas import Fitter
 from confold._sources.faults import describe
 from confold._tree.fold import leaves_of
+from confold._tree.leaves import Origin
 from confold._tree.paths import Segment, format_path
 
 try:
@@ -21,6 +24,8 @@ except ImportError:
     ) from None
 
 T = TypeVar("T")
+
+_switching = threading.RLock()
 
 # pydantic words these from the schema alone. Any other message may quote the value.
 _QUOTES_NOTHING = re.compile(
@@ -33,10 +38,9 @@ _QUOTES_NOTHING = re.compile(
 
 def bind(folded: Folded, segments: tuple[Segment, ...], value: Any, schema: type[T]) -> T:
     name = getattr(schema, "__name__", "the schema")
-    adapter = _adapter(schema)  # type: ignore[arg-type]  # classes are hashable
-    fitted = Fitter(adapter.core_schema, folded.tree.case).fit(value)
+    adapter, fitter = _prepare(schema)  # type: ignore[arg-type]  # classes are hashable
     try:
-        result: T = adapter.validate_python(fitted)
+        result: T = adapter.validate_python(fitter.fit(value))
     except pydantic.ValidationError as error:
         faults = [
             (_path(folded, segments, fault["loc"], fault["type"]), _words(fault))
@@ -50,14 +54,32 @@ def bind(folded: Folded, segments: tuple[Segment, ...], value: Any, schema: type
 
 
 @lru_cache(maxsize=256)
-def _adapter(schema: Any) -> "pydantic.TypeAdapter[Any]":
+def _prepare(schema: Any) -> "tuple[pydantic.TypeAdapter[Any], Fitter]":
     try:
-        adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(with_typed_dicts_ported(schema))
-        adapter.rebuild()
+        with _any_typed_dict():
+            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(schema)
+            adapter.rebuild()
     except (pydantic.PydanticUserError, NameError) as error:
         problem = str(error).partition("\n")[0]
         raise InvalidSourceError(f"cannot bind {schema!r}: {problem}") from None
-    return adapter
+    return adapter, Fitter(adapter.core_schema)
+
+
+@contextmanager
+def _any_typed_dict() -> Iterator[None]:
+    """Let pydantic take `typing.TypedDict` on Python 3.11, for which it has no public setting.
+
+    It refuses only because such a class cannot inherit pydantic's own configuration there.
+    """
+    from pydantic._internal import _generate_schema
+
+    switches = vars(_generate_schema)
+    with _switching:
+        before, switches["_SUPPORTS_TYPEDDICT"] = switches.get("_SUPPORTS_TYPEDDICT"), True
+        try:
+            yield
+        finally:
+            switches["_SUPPORTS_TYPEDDICT"] = before
 
 
 def _words(fault: Any) -> str:
@@ -102,7 +124,7 @@ def _failure(
     )
 
 
-def _origins(found: Any) -> Iterator[Any]:
+def _origins(found: Found) -> Iterator[Origin]:
     """Yield the first origin that each source has in a subtree that was found."""
     if not found.miss:
         leaves = reversed(leaves_of(found.node))

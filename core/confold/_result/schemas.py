@@ -1,60 +1,75 @@
 """Respell keys the way a schema's fields are spelled, by walking pydantic's core schema."""
 
-import sys
-import types
-import typing
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-from confold._tree.paths import Case
+from typing import Any, NamedTuple
 
 _CHOICES = ("choices", "steps")
 _WRAPPED = ("schema", "lax_schema", "python_schema")
+_NUMBERS = {"int", "float", "decimal"}
+_NOT_A_NUMBER = object()
+
+
+class _Expected(NamedTuple):
+    """What some schemas, any of which may take a value, expect of it."""
+
+    numbers_only: bool
+    items: list[Any]
+    fields: dict[str, list[Any]]
+    spellings: dict[str, str]
+    others: list[Any]
+    """The schemas for keys that are not fields."""
 
 
 class Fitter:
     """Gives each key the spelling of the field that it matches in any letter case."""
 
-    def __init__(self, schema: Any, case: Case) -> None:
-        self._schema = schema
-        self._exact = case == "exact"
+    def __init__(self, schema: Any) -> None:
+        self._root = [schema]
         self._definitions = {item["ref"]: item for item in schema.get("definitions", ())}
-        self._shapes: dict[int, list[Any]] = {}
+        self._expected: dict[tuple[int, ...], _Expected] = {}
 
-    def fit(self, value: Any) -> Any:
-        return value if self._exact else self._fit(value, [self._schema])
-
-    def _fit(self, value: Any, schemas: Sequence[Any]) -> Any:
-        if not schemas or not isinstance(value, dict | list):
+    def fit(self, value: Any, schemas: Sequence[Any] | None = None) -> Any:
+        schemas = self._root if schemas is None else schemas
+        if not schemas or not isinstance(value, dict | list | bool):
             return value
-        shapes = [shape for schema in schemas for shape in self._shapes_of(schema)]
+        expected = self._expect(schemas)
+        if isinstance(value, bool):
+            # pydantic would take true for 1.
+            return _NOT_A_NUMBER if expected.numbers_only else value
         if isinstance(value, list):
-            items = [item for shape in shapes for item in _listed(shape.get("items_schema"))]
-            return [self._fit(item, items) for item in value]
-        others = [shape["values_schema"] for shape in shapes if "values_schema" in shape]
-        fields: dict[str, list[Any]] = {}
-        for shape in shapes:
-            for name, schema in _fields(shape):
-                fields.setdefault(name, []).append(schema)
-        spellings = {name.lower(): name for name in fields}
+            return [self.fit(item, expected.items) for item in value]
         fitted = {}
         for key, item in value.items():
-            name = str(key if key in fields else spellings.get(key.lower(), key))
+            name = key if key in expected.fields else expected.spellings.get(key.lower()) or key
             name = key if name in value or name in fitted else name
-            fitted[name] = self._fit(item, fields.get(name, others))
+            fitted[name] = self.fit(item, expected.fields.get(name, expected.others))
         return fitted
 
-    def _shapes_of(self, schema: Any) -> list[Any]:
+    def _expect(self, schemas: Sequence[Any]) -> _Expected:
+        key = tuple(map(id, schemas))
+        if key not in self._expected:
+            shapes = [shape for schema in schemas for shape in self._shapes(schema, ())]
+            fields: dict[str, list[Any]] = {}
+            for name, schema in (field for shape in shapes for field in _fields(shape)):
+                fields.setdefault(name, []).append(schema)
+            self._expected[key] = _Expected(
+                all(shape["type"] in _NUMBERS for shape in shapes),
+                [item for shape in shapes for item in _listed(shape.get("items_schema"))],
+                fields,
+                {name.lower(): name for name in fields},
+                [shape["values_schema"] for shape in shapes if "values_schema" in shape],
+            )
+        return self._expected[key]
+
+    def _shapes(self, schema: Any, seen: tuple[str, ...]) -> list[Any]:
         """Return the schemas that may take a value, looking through wrappers and unions."""
-        if id(schema) not in self._shapes:
-            self._shapes[id(schema)] = []  # for a schema that refers to itself
-            inner = [schema[key] for key in _WRAPPED if key in schema]
-            inner += [choice for key in _CHOICES for choice in _listed(schema.get(key))]
-            if schema["type"] == "definition-ref":
-                inner += _listed(self._definitions.get(schema["schema_ref"]))
-            shapes = [shape for one in inner for shape in self._shapes_of(one)]
-            self._shapes[id(schema)] = shapes or [schema]
-        return self._shapes[id(schema)]
+        inner = [schema[key] for key in _WRAPPED if key in schema]
+        inner += [choice for key in _CHOICES for choice in _listed(schema.get(key))]
+        if (reference := schema.get("schema_ref")) and reference not in seen:
+            inner, seen = _listed(self._definitions.get(reference)), (*seen, reference)
+        shapes = [shape for one in inner for shape in self._shapes(one, seen)]
+        # A validator that runs first may want the value as it is.
+        return [*shapes, schema] if schema["type"].startswith("function") else shapes or [schema]
 
 
 def _listed(schemas: Any) -> list[Any]:
@@ -65,39 +80,28 @@ def _listed(schemas: Any) -> list[Any]:
 
 
 def _fields(shape: Any) -> Iterator[tuple[str, Any]]:
-    """Yield each name that a field answers to, with the field's schema."""
+    """Yield each key that a field answers to, with the schema for that key's value."""
     fields = shape.get("fields", {})
-    for name, field in fields.items() if isinstance(fields, dict) else _by_name(fields):
-        yield name, field["schema"]
-        alias = field.get("validation_alias", [])
-        for path in [alias] if isinstance(alias, str) else alias:
-            if isinstance(first := path[0] if isinstance(path, list) else path, str):
-                yield first, field["schema"]
+    named = fields.items() if isinstance(fields, dict) else ((f["name"], f) for f in fields)
+    for name, field in named:
+        paths = [path for path in _alias_paths(field.get("validation_alias")) if path]
+        # An alias that differs only in case is what pydantic looks for.
+        if all(str(path[0]).lower() != name.lower() for path in paths):
+            yield name, field["schema"]
+        for first, *rest in paths:
+            schema = field["schema"]
+            for key in reversed(rest):
+                inner = (
+                    {"fields": {key: {"schema": schema}}}
+                    if isinstance(key, str)
+                    else {"items_schema": schema}
+                )
+                schema = {"type": "alias", **inner}
+            yield str(first), schema
 
 
-def _by_name(fields: list[Any]) -> Iterator[tuple[str, Any]]:
-    return ((field["name"], field) for field in fields)
-
-
-def with_typed_dicts_ported(annotation: Any, seen: tuple[Any, ...] = ()) -> Any:
-    """Return a type that pydantic accepts: before Python 3.12 it refuses `typing.TypedDict`."""
-    if sys.version_info >= (3, 12) or annotation in seen:
-        return annotation
-    if typing.is_typeddict(annotation):
-        import typing_extensions
-
-        hints = typing.get_type_hints(annotation, include_extras=True)
-        fields = {
-            name: with_typed_dicts_ported(hint, (*seen, annotation)) for name, hint in hints.items()
-        }
-        for name in annotation.__optional_keys__:
-            if typing.get_origin(fields[name]) not in (typing.Required, typing.NotRequired):
-                fields[name] = typing.NotRequired[fields[name]]
-        return typing_extensions.TypedDict(annotation.__name__, fields)  # type: ignore[operator]  # built at run time
-    arguments = typing.get_args(annotation)
-    ported = tuple(with_typed_dicts_ported(argument, seen) for argument in arguments)
-    if ported == arguments:
-        return annotation
-    origin = typing.get_origin(annotation)
-    generic: Any = typing.Union if origin is types.UnionType else origin
-    return generic[ported if len(ported) > 1 else ported[0]]
+def _alias_paths(alias: Any) -> list[list[str | int]]:
+    """Return the paths in an alias: a key, a path, or a choice of paths."""
+    if not isinstance(alias, list):
+        return [] if alias is None else [[alias]]
+    return alias if alias and isinstance(alias[0], list) else [alias]

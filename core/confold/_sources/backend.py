@@ -1,8 +1,7 @@
 """Define what a backend is, and what it hands to the core."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
@@ -14,15 +13,14 @@ if TYPE_CHECKING:
 hookimpl = pluggy.HookimplMarker("confold")
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(NamedTuple):
     """One file, object, secret or variable.
 
     Documents with no `path` are each a layer, in order. Those with one are the entries of a
     tree, and are a single layer together.
     """
 
-    data: Any = field(repr=False)
+    data: Any
     """Plain data or, with a `format`, the bytes for the core to parse."""
     path: tuple[str, ...] = ()
     """The keys to put it under."""
@@ -31,8 +29,11 @@ class Document:
     """What origins call it."""
     version: str | int | None = None
     secret: bool = False
-    state: Any = field(default=None, repr=False, compare=False)
+    state: Any = None
     """The backend's own note, which it gets back in `changed` and `write`."""
+
+    def __repr__(self) -> str:
+        return f"Document(path={self.path}, location={self.location!r}, version={self.version!r})"
 
 
 class Backend:

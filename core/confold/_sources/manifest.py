@@ -78,14 +78,29 @@ def _parse(data: bytes, base: str) -> Manifest:
     with _at(top, "sources"):
         if not isinstance(top.get("sources"), list):
             raise InvalidSourceError("`sources` must be a list of sources, lowest first.")
-    entries = [_entry(item, top, profiles, base) for item in top["sources"]]
+    entries = [_entry(_as_mapping(top, n), profiles, base) for n in range(len(top["sources"]))]
     return Manifest(entries, profiles, _views(top), top.get("case"))
 
 
-def _entry(item: Any, top: Lined, known: list[str], base: str) -> Entry:
-    if not isinstance(item, Lined):
-        item = Lined(url=item)
-        item.lines = {"url": top.lines["sources"]}
+def _as_mapping(top: Lined, index: int) -> Lined:
+    """Return an item of `sources`. A bare URL has no line of its own, so it is checked here."""
+    item = top["sources"][index]
+    if isinstance(item, Lined):
+        return item
+    with _at(top, "sources", f", item {index + 1}"):
+        Source(_url(item))
+    mapping = Lined(url=item)
+    mapping.lines = {"url": top.lines["sources"]}
+    return mapping
+
+
+def _url(url: Any) -> str:
+    if not isinstance(url, str):
+        raise InvalidSourceError("each source needs a `url` that is text. Put it in quotes.")
+    return url
+
+
+def _entry(item: Lined, known: list[str], base: str) -> Entry:
     _require_known(item, ["url", "profiles", *Settings.__annotations__])
     _require_patterns(item)
     profiles = _profiles(item)
@@ -95,8 +110,7 @@ def _entry(item: Any, top: Lined, known: list[str], base: str) -> Entry:
                 error = unknown("profile", profile, known)
                 raise error.restated(f"{error} The manifest's own `profiles` must list it.")
     with _at(item, "url"):
-        if not isinstance(item.get("url"), str):
-            raise InvalidSourceError("each source needs a `url` that is text. Put it in quotes.")
+        _url(item.get("url"))
     entry = Entry({k: plain(v) for k, v in item.items() if k != "profiles"}, profiles, base)
     # Checked under every profile, so that a slip in one is found under the others too.
     for key, value in entry.settings.items():
@@ -148,13 +162,13 @@ def _require_patterns(mapping: Lined) -> None:
 
 
 @contextmanager
-def _at(mapping: Lined, key: str) -> Iterator[None]:
+def _at(mapping: Lined, key: str, detail: str = "") -> Iterator[None]:
     """Put the line of `key` in front of an error."""
     try:
         yield
     except ConfigError as error:
         line = mapping.lines.get(key) or min(mapping.lines.values(), default=1)
-        raise error.restated(f"line {line}: {error}") from None
+        raise error.restated(f"line {line}{detail}: {error}") from None
 
 
 def _fill(value: Any, profile: str) -> Any:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from confold._errors import InvalidSourceError, pick, unchained, unknown
@@ -20,8 +19,8 @@ class Recipe(NamedTuple):
     views: dict[str, tuple[Rule, ...]]
     skipped: list[str]
     profile: str | None = None
-    own: frozenset[Source] = frozenset()
-    """The sources that belong to the profile alone."""
+    foreign: Sequence[Source] = ()
+    """The sources that other profiles read."""
 
 
 @unchained
@@ -45,7 +44,8 @@ def make_recipe(
         recipe, elsewhere = Recipe([], "fold", (), {}, []), list[str]()
     else:
         recipe, elsewhere = _from_manifest(manifest, profile)
-    sources = recipe.sources + [Source(source) for source in given]
+    on_top = [Source(source) for source in given]
+    sources = recipe.sources + on_top
     skipped = [skip] if isinstance(skip, str) else list(skip)
     names = [source.name for source in sources]
     for name in skipped:
@@ -54,6 +54,7 @@ def make_recipe(
     return recipe._replace(
         sources=[source for source in sources if source.name not in skipped],
         case=case or recipe.case,
+        foreign=[*recipe.foreign, *on_top] if recipe.profile else (),
         rules=() if view is None else pick("view", view, recipe.views),
         skipped=[name for name in skipped if name in names],
     )
@@ -83,13 +84,5 @@ def _from_manifest(
     # With no list of profiles, any other name stands for all the others.
     others = [name for name in choices or [f"{profile}+"] if name != profile] if profile else []
     theirs = [source for name in others for source in manifest.sources(name)]
-    own = frozenset(s for s in sources if not any(_overlaps(s, other) for other in theirs))
-    return Recipe(sources, manifest.case or "fold", (), manifest.views, [], profile, own), elsewhere
-
-
-def _overlaps(source: Source, other: Source) -> bool:
-    """Tell whether writing to `source` could change what `other` reads."""
-    if (source.scheme, source.options) != (other.scheme, other.options):
-        return False
-    one, another = (os.path.normpath(s.path) + "/*" * s.path.endswith("/") for s in (source, other))
-    return one == another or fnmatchcase(one, another) or fnmatchcase(another, one)
+    case = manifest.case or "fold"
+    return Recipe(sources, case, (), manifest.views, [], profile, theirs), elsewhere

@@ -7,7 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
-from confold._errors import InvalidSourceError, ThrottledError, TLSError, UnavailableError
+from confold._errors import (
+    InvalidSourceError,
+    NotFoundError,
+    ThrottledError,
+    TLSError,
+    UnavailableError,
+)
 from confold._sources.faults import no_answer
 from confold._sources.plugins import FORMATS, Registry
 from confold._sources.shared import Shared
@@ -45,6 +51,8 @@ class Request:
         self.deadline = time.monotonic() + source.timeout
         self.pruned: dict[Keys, str] = {}
         """The paths that `wants` turned down, each with the reason."""
+        self.absent_entry: NotFoundError | None = None
+        """What `map` raised for one item, which `optional` must not forgive the whole source."""
         self._case = case
         self._registry = registry
         self._shared = shared
@@ -81,27 +89,12 @@ class Request:
         """
         calls = [partial(function, item) for item in items]
         # A nested call already has a slot, and waiting for another could deadlock.
-        if len(calls) < 2 or getattr(self._thread, "mapping", False):
-            return [self.retry(call) for call in calls]
-        slots = self._shared.slots(self.source.scheme)
-
-        def run(call: Callable[[], T]) -> T:
-            self._thread.mapping = True
-            if not slots.acquire(timeout=self.remaining()):
-                raise no_answer(self.source.timeout)
-            try:
-                return self.retry(call)
-            finally:
-                slots.release()
-
-        jobs = [Job(partial(run, call)) for call in calls]
-        cancel = start(jobs)
-        for job in jobs:
-            error = job.error if job.wait(self.deadline) else no_answer(self.source.timeout)
-            if error:
-                cancel()
-                raise error
-        return [job.result for job in jobs]
+        inline = len(calls) < 2 or getattr(self._thread, "mapping", False)
+        try:
+            return [self.retry(call) for call in calls] if inline else self._side_by_side(calls)
+        except NotFoundError as error:
+            self.absent_entry = error
+            raise
 
     def retry(self, call: Callable[[], T]) -> T:
         """Return the result of `call`, trying again with backoff while the store is unavailable."""
@@ -153,6 +146,27 @@ class Request:
             if time.monotonic() > self.deadline:
                 raise no_answer(self.source.timeout)
         return b"".join(chunks)
+
+    def _side_by_side(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        slots = self._shared.slots(self.source.scheme)
+
+        def run(call: Callable[[], T]) -> T:
+            self._thread.mapping = True
+            if not slots.acquire(timeout=self.remaining()):
+                raise no_answer(self.source.timeout)
+            try:
+                return self.retry(call)
+            finally:
+                slots.release()
+
+        jobs = [Job(partial(run, call)) for call in calls]
+        cancel = start(jobs)
+        for job in jobs:
+            error = job.error if job.wait(self.deadline) else no_answer(self.source.timeout)
+            if error:
+                cancel()
+                raise error
+        return [job.result for job in jobs]
 
     def _format_of(self, filename: str) -> str | None:
         name = os.path.basename(filename).lower()

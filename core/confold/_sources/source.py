@@ -103,9 +103,9 @@ class Source:
             self.at = parse_keys(value)
             _expect(len(self.at) < MAX_DEPTH, name, f"fewer than {MAX_DEPTH} keys")
         elif name == "require":
-            self.require = parse_patterns(value)
+            self.require += parse_patterns(value)
         elif name == "secret" and not isinstance(value, bool):
-            self.secret_patterns = parse_patterns(value)
+            self.secret_patterns += parse_patterns(value)
         elif name == "options":
             _expect(isinstance(value, Mapping), name, "a mapping")
             self.options = {**self.options, **checked(value)}

@@ -29,9 +29,12 @@ class Listeners:
     def __init__(self) -> None:
         self.on_change: list[tuple[Callable[[Change], object], tuple[Pattern, ...]]] = []
         self.on_error: list[Callable[[ConfigError], object]] = []
+        self.on_swap: list[Callable[[Config], object]] = []
         self._reported: object = None
 
     def changed(self, old: Config, new: Config) -> None:
+        for listener in self.on_swap:
+            _call(listener, new)
         changes = differences(folded_of(old), folded_of(new)) if self.on_change else []
         for callback, patterns in self.on_change[:]:
             matcher = Matcher(patterns, key_folder(folded_of(new).tree.case))
@@ -67,5 +70,7 @@ def subscribe(listeners: list[Any], listener: object) -> Callable[[], None]:
 def _call(callback: Callable[[Any], object], argument: object) -> None:
     try:
         callback(argument)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         _log.error("a callback raised %s.", describe(error))

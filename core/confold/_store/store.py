@@ -122,15 +122,21 @@ class Store(Generic[Model]):
         self._bind(after)
         return plan
 
+    @unchained
     def apply(self, plan: "Plan") -> Config:
         """Write a plan, and return the new `config`. A target that changed is a `ConflictError`."""
         from confold._writing.applying import write_plan
+        from confold._writing.planning import preview
 
         with self._lock:
+            if any(write.source not in self.sources for write in plan._writes):
+                raise InvalidSourceError("that plan is another Store's. Apply it to that one.")
+            if plan._basis is not self.config:  # Two plans can each be good, and not together.
+                self._bind(preview(self._loader, self._tracker.snapshot, plan._writes))
             written, failure = write_plan(plan, self._loader.session)
             self._tracker.poll(source for source in self.sources if source in written)
             try:
-                self._refresh(written)
+                self._refresh()
             except ConfigError as error:
                 failure = failure or error.restated(f"the plan was written, but then: {error}")
             if failure:
@@ -177,10 +183,10 @@ class Store(Generic[Model]):
         return self._tracker.in_outage
 
     @unchained
-    def _refresh(self, written: Sequence[Source] = ()) -> None:
+    def _refresh(self) -> None:
         """Swap in a new result if the polls found a change and it is good."""
         try:
-            snapshot = self._tracker.candidate(written=written)
+            snapshot = self._tracker.candidate()
             model = self._bind(snapshot) if snapshot else self.model
         except ConfigError as error:
             self._tracker.reject(error)
@@ -209,6 +215,11 @@ def open_store(loader: Loader) -> Store:
 
 def snapshot_of(store: Store[Any]) -> Snapshot:
     return store._tracker.snapshot
+
+
+def on_swap(store: Store[Any], callback: Callable[[Config], object]) -> None:
+    """Call back with each new result, even one that differs only in a key's spelling."""
+    store._listeners.on_swap.append(callback)
 
 
 def _resume_after_fork() -> None:

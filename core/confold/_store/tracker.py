@@ -60,18 +60,13 @@ class Tracker:
         # A failed fold may have stopped at a reference that is not tracked yet.
         self._dirty |= bool(self._failure) and any(s.expand for s in self._loader.recipe.sources)
 
-    def candidate(self, *, written: Iterable[Source] = ()) -> Snapshot | None:
+    def candidate(self) -> Snapshot | None:
         """Return a new result if something changed. While the sources make none, raise."""
         if not self._dirty:
             if self._failure:
                 raise self._failure.restated()
             return None
-        results = [
-            self._taken[old.source]
-            if old.source in written
-            else _unless_emptied(old, self._taken[old.source])
-            for old in self.snapshot.readings
-        ]
+        results = [_unless_emptied(old, self._taken[old.source]) for old in self.snapshot.readings]
         secrets = {url: self._taken[old.source] for url, old in self.snapshot.secrets.items()}
         return self._loader.assemble(self._loader.parse(results), secrets)
 

@@ -53,9 +53,12 @@ class Tree:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.root = Branch(())
-        self.losers: list[Leaf] = []
-        self.victors: list[Leaf] = []
-        """For each loser, the leaf that displaced it."""
+        self.losses: list[tuple[Leaf, Leaf]] = []
+        """Each displaced leaf, with the one that displaced it."""
+
+    @property
+    def losers(self) -> list[Leaf]:
+        return [loser for loser, _ in self.losses]
 
     def find(self, keys: Iterable[str]) -> Node | None:
         node: Node | None = self.root
@@ -63,9 +66,16 @@ class Tree:
             node = node.get(key) if isinstance(node, Branch) else None
         return node
 
+    def covering(self, keys: Iterable[str]) -> Leaf | None:
+        """Return the leaf at or above a path."""
+        node: Node | None = self.root
+        for key in map(key_folder(self.case), keys):
+            node = node.get(key) if isinstance(node, Branch) else node
+        return node if isinstance(node, Leaf) else None
+
     def copy(self) -> "Tree":
         tree = Tree(self.case)
-        tree.root, tree.losers, tree.victors = _copy(self.root), self.losers[:], self.victors[:]
+        tree.root, tree.losses = _copy(self.root), self.losses[:]
         return tree
 
     def fold(self, layer: Iterable[Leaf]) -> None:
@@ -80,14 +90,11 @@ class Tree:
             if isinstance(old, Leaf):
                 if old.place.rank == leaf.place.rank:
                     raise _clash(old, leaf)
-                self.losers.append(old)
-                self.victors.append(leaf)
+                self.losses.append((old, leaf))
             elif old.path in entered:
                 raise _clash(entered[old.path], leaf)
             else:
-                erased = leaves_of(old)
-                self.losers += erased
-                self.victors += [leaf] * len(erased)
+                self.losses += [(erased, leaf) for erased in leaves_of(old)]
 
         def branch_at(path: Keys, leaf: Leaf) -> Branch:
             if path in branches:

@@ -80,7 +80,20 @@ class Leaf:
 
     @property
     def origin(self) -> Origin:
-        return self.place.origin._replace(line=self.line)
+        source, location, _, version, stale = self.place.origin
+        return Origin(source, location, self.line, version, stale)
+
+    @property
+    def env_names(self) -> tuple[str, ...]:
+        """What may be the whole name of its variable: its first stored key, or its location."""
+        if self.place.names != "env":
+            return ()
+        return self.stored[0], self.place.origin.location or ""
+
+    def without_value(self) -> "Leaf":
+        leaf = Leaf(self.parent, self.key, None, self.place, self.line)
+        leaf.moved_from = self.moved_from
+        return leaf
 
     def move(self, parent: Keys, key: str) -> None:
         self.moved_from = self.stored

@@ -137,8 +137,12 @@ class WideMatcher:
         place = leaf.place
         if found or place.names != "env":
             return found
-        by_path = self._env_keys.match_value(leaf.parent, leaf.key, leaf.value)
-        return by_path or self.match_env_name(place.mount + env_keys(leaf.stored, place.prefix))
+        whole = map(self._single_names.get, map(squash, leaf.env_names))
+        return (
+            self._env_keys.match_value(leaf.parent, leaf.key, leaf.value)
+            or self.match_env_name(place.mount + env_keys(leaf.stored, place.prefix))
+            or next(filter(None, whole), None)
+        )
 
     def match_path(self, path: Keys) -> Pattern | None:
         """Match a leaf at `path`, whatever its value."""
@@ -147,6 +151,11 @@ class WideMatcher:
     def match_env_name(self, path: Keys) -> Pattern | None:
         """Match a leaf that has this env name, whichever path the name finds."""
         return self._env_names.match(path[:-1], path[-1])
+
+    @cached_property
+    def _single_names(self) -> dict[str, Pattern]:
+        """The patterns that may be a variable's name as the shell has it, such as APP_DB__USER."""
+        return {squash(p.text): p for p in self._patterns if len(p.segments) == 1}
 
     @cached_property
     def _env_keys(self) -> _LooseMatcher:

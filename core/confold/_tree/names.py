@@ -149,7 +149,7 @@ def _twins(low: Leaf, high: Leaf) -> ParseError:
         f"cannot fold {source}: {path} ({high.origin}) does not override "
         f"{format_path(low.path)} ({low.origin}), because a key with a dot in it is one key. "
         "Spell them alike, or set `names: dotted` on the source with the dotted key to split it, "
-        f"or `names: literal` on {source} to keep both.",
+        "or `names: literal` on the higher source to keep both.",
         path=path,
         source=source,
     )

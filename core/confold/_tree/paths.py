@@ -61,13 +61,16 @@ def format_path(segments: Iterable[Segment]) -> str:
     return "".join(map(_format_segment, segments)).removeprefix(".")
 
 
-def leaf_paths(leaves: Iterable[tuple[Keys, str]]) -> Iterator[str]:
+def leaf_paths(
+    leaves: Iterable[tuple[Keys, str]], folded: Callable[[str], str] = str
+) -> Iterator[str]:
     """Format many paths, each given as a parent and a key. Siblings share the parent's text."""
     last: Keys = ()
     prefix = ""
     for parent, key in leaves:
         if parent is not last:
-            last, prefix = parent, format_path(parent) + "." if parent else ""
+            last, prefix = parent, format_path(map(folded, parent)) + "." if parent else ""
+        key = folded(key)
         yield prefix + (key if key.isidentifier() else _format_segment(key)[1:])
 
 

@@ -30,6 +30,8 @@ def parse_patterns(patterns: Patterns) -> tuple[Pattern, ...]:
 def parse_pattern(text: object) -> Pattern:
     if not isinstance(text, str):
         raise InvalidSourceError('a pattern must be text, such as "db.**". Put it in quotes.')
+    if "," in without_escapes(text):
+        raise _invalid(text, r"it has a comma. Give several patterns as a list, or write \,")
     steps = list(scan(text))
     segments: list[str | Wild] = []
     for position, (key, indices) in enumerate(steps, 1):

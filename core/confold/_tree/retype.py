@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from confold._errors import ConfigError, TypeMismatchError
-from confold._tree.fold import Branch, Tree
+from confold._tree.fold import Tree
 from confold._tree.leaves import Leaf, Piece, flatten
 from confold._tree.paths import format_path
-from confold._tree.values import BOOLEANS, SecretText, checked, decimal
+from confold._tree.secrets import looks_secret
+from confold._tree.values import BOOLEANS, checked, decimal
 
 _SWITCHES = {**BOOLEANS, "on": True, "off": False}
 _PLAIN_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -40,27 +41,34 @@ def typed_like(text: str, old: Any) -> Any:
     return text
 
 
-def retype(
-    leaves: Iterable[Leaf],
-    tree: Tree,
-    is_text: Callable[[Leaf], bool],
-    passes: Callable[[Leaf], bool],
-) -> Iterator[Leaf]:
-    """Retype each leaf that `is_text` by what `tree` has at its path.
+class Retyper:
+    """Retypes leaves by what is at their paths in `tree`."""
 
-    Text that does not fit is an error only if it `passes` the filter.
-    """
-    for leaf in leaves:
-        old = tree.find(leaf.path) if isinstance(leaf.value, str) and is_text(leaf) else None
-        if old is not None:
-            leaf.secret |= isinstance(leaf.value, SecretText)
-            failure = _retype(leaf, old if isinstance(old, Branch) else old.value)
-            if failure and passes(leaf):
-                raise failure
-        if isinstance(leaf.value, dict) and leaf.value:
-            yield from _split(leaf)
-        else:
-            yield leaf
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.models: dict[Leaf, Any] = {}
+        """What each leaf with no type of its own overrode. It passes that type on upwards."""
+
+    def defer(self, leaf: Leaf) -> None:
+        """Note a leaf whose text is not known yet."""
+        self.models[leaf] = self._model(leaf)
+
+    def retype(self, leaf: Leaf, passes: Callable[[Leaf], bool]) -> Iterable[Leaf]:
+        """Return what a leaf's text stands for. A misfit is an error only if it `passes`."""
+        text, model = leaf.value, self._model(leaf)
+        if not isinstance(text, str) or model is None or isinstance(model, str):
+            return [leaf]
+        failure = _retype(leaf, model)
+        if failure and passes(leaf):
+            raise failure
+        if leaf.value == "":
+            self.models[leaf] = model
+        leaf.secret = leaf.secret or looks_secret(text)  # Its new value may no longer show that.
+        return _split(leaf) if isinstance(leaf.value, dict) and leaf.value else [leaf]
+
+    def _model(self, leaf: Leaf) -> Any:
+        old = self._tree.find(leaf.path)
+        return self.models.get(old, old.value) if isinstance(old, Leaf) else old
 
 
 def _retype(leaf: Leaf, old: Any) -> ConfigError | None:

@@ -1,7 +1,7 @@
 """Tell which leaves are secret."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any
@@ -11,14 +11,16 @@ from confold._tree.paths import Keys
 from confold._tree.values import SecretText
 
 _WORDS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
-_ENDING = re.compile(r"(?:pass(?:word|wd|phrase)?|secret|token|credential|dsn|key)(e?s)?\Z")
+_ANY_ENDING = re.compile(r"(?:pass(?:word|wd|phrase)?|secret|token|credential|dsn|key)(e?s)?")
+_ENDING = re.compile(_ANY_ENDING.pattern + r"\Z")
 # Everyday words that only happen to end like a run-on.
 _ORDINARY = re.compile(
     r"(?:(?:by|(?:en)?com|over|under|sur|tres)pass|(?:don|hoc|hot|joc|mon|tur|turn|val|whis)key)"
     r"(?:e?s)?"
 )
 _URL_WITH_PASSWORD = re.compile(
-    r"://[^\s/:]*+:(?:[^\s/@]++|(?![0-9]++/)(?:(?!://)[^\s@])++)@"
+    # A password may hold a slash, except that in http://host:8080/a@b the digits are a port.
+    r"(?:(?<!http)(?<!https)|(?!://[^\s/:]*+:[0-9]++/))://[^\s/:]*+:(?:(?!://)[^\s@])++@"
     r"|[?&;](?:password|passwd|pwd)=[^&;\s]",
     re.IGNORECASE,
 )
@@ -40,6 +42,8 @@ def hint(name: str) -> Hint:
     >>> [bool(hint(name)) for name in ("apiKey", "PGPASSWORD", "key", "token_ttl")]
     [True, True, False, False]
     """
+    if not _ANY_ENDING.search(name.lower()):  # Most names end here, which is much quicker.
+        return Hint.NONE
     words = _WORDS.findall(name)
     last = words[-1].lower() if words else ""
     ending = _ENDING.search(last)
@@ -52,60 +56,81 @@ def looks_secret(value: Any, named: Hint = Hint.NONE) -> bool:
     """Tell whether `value` is secret, given the strongest hint among the keys above it."""
     if isinstance(value, str):
         marked = type(value) is SecretText or "${secret:" in value
-        return bool(named or marked or has_password(value))
-    if isinstance(value, bool):
-        return False
+        return bool(named or marked or ("://" in value and _URL_WITH_PASSWORD.search(value)))
     if isinstance(value, int | float):
-        return named is Hint.SINGULAR
-    if isinstance(value, list) and value:
-        return any(looks_secret(item, named) for item in value)
-    if isinstance(value, dict) and value:
-        return any(
-            looks_secret(item, max(named, hint(key), _label(value, key)))
-            for key, item in value.items()
-        )
+        return named is Hint.SINGULAR and not isinstance(value, bool)
+    if isinstance(value, list | dict) and value:
+        return any(True for _ in secret_scalars(value, named))
     return bool(named)
 
 
-def has_password(text: str) -> bool:
-    """Tell whether `text` holds a URL with a password."""
-    return "://" in text and _URL_WITH_PASSWORD.search(text) is not None
+def secret_scalars(value: Any, named: Hint) -> Iterator[Any]:
+    """Yield the parts of `value` that are secret."""
+    if isinstance(value, list) and value:
+        for item in value:
+            yield from secret_scalars(item, named)
+    elif isinstance(value, dict) and value:
+        label = max(map(_label, value, value.values()))
+        for key, item in value.items():
+            yield from secret_scalars(item, max(named, hint(key), _labelled(key, label)))
+    elif looks_secret(value, named):
+        yield value
 
 
-def secret_paths(leaves: Iterable[Leaf]) -> set[Keys]:
-    """Return the paths, in lower case, at which any of the leaves is secret."""
-    paths: set[Keys] = set()
-    labels: dict[Keys, Hint] = {}
-    values: list[Leaf] = []
-    parent: Keys = ()
-    above = Hint.NONE
-    for leaf in leaves:
-        if leaf.parent is not parent:
-            parent = leaf.parent
-            above = max(map(hint, parent), default=Hint.NONE)
-        named = max(above, hint(leaf.key))
-        if leaf.place.names == "env":
-            # APP_KEY says more than the key that is left without its prefix.
-            named = max(named, hint(leaf.stored[0] if leaf.line else leaf.origin.location or ""))
-        if leaf.secret or leaf.place.secret or looks_secret(leaf.value, named):
-            paths.add(lowered(leaf.path))
-        elif leaf.key.lower() == "value":
-            values.append(leaf)
-        if leaf.key.lower() == "name" and isinstance(leaf.value, str):
-            labels[parent] = max(labels.get(parent, Hint.NONE), hint(leaf.value))
-    for leaf in values:
-        if looks_secret(leaf.value, labels.get(leaf.parent, Hint.NONE)):
-            paths.add(lowered(leaf.path))
-    return paths
+def hint_of(leaf: Leaf) -> Hint:
+    """Return the strongest hint that a leaf's source and names give."""
+    if leaf.secret or leaf.place.secret:
+        return Hint.SINGULAR
+    # APP_KEY says more than the key that is left without its prefix.
+    return max(_path_hint(leaf.parent), hint(leaf.key), *map(hint, leaf.env_names))
 
 
-def lowered(path: Keys) -> Keys:
+class SecretPaths:
+    """The paths that are secret in any layer, whatever their letter case."""
+
+    def __init__(
+        self,
+        winners: Sequence[Leaf],
+        losses: Sequence[tuple[Leaf, Leaf]] = (),
+        known: Iterable[Keys] = (),
+    ) -> None:
+        leaves = [*winners, *(loser for loser, _ in losses)]
+        labels: dict[Keys, Hint] = {}
+        for leaf in leaves:
+            if label := _label(leaf.key, leaf.value):
+                labels[leaf.parent] = max(label, labels.get(leaf.parent, label))
+        self._paths = set(map(_lowered, known))
+        for leaf in leaves:
+            named = hint_of(leaf)
+            if labels:
+                named = max(named, _labelled(leaf.key, labels.get(leaf.parent, Hint.NONE)))
+            if leaf.secret or leaf.place.secret or looks_secret(leaf.value, named):
+                self._paths.add(_lowered(leaf.path))
+        # Where a mapping replaced a secret, all that is beneath it is secret too.
+        replaced = (_lowered(old.path) for old, new in losses if len(new.parent) > len(old.parent))
+        self._tops = self._paths.intersection(replaced)
+        self._depths = set(map(len, self._tops))
+
+    def __contains__(self, path: Any) -> bool:
+        if not self._paths:
+            return False
+        keys = _lowered(path)
+        return keys in self._paths or any(keys[:depth] in self._tops for depth in self._depths)
+
+
+@lru_cache(maxsize=64)
+def _path_hint(path: Keys) -> Hint:
+    return max(map(hint, path), default=Hint.NONE)
+
+
+def _lowered(path: Keys) -> Keys:
     return tuple(map(str.lower, path))
 
 
-def _label(mapping: dict[str, Any], key: str) -> Hint:
-    """Judge the `value` of a `{name: ..., value: ...}` pair by its name."""
-    if key.lower() != "value":
-        return Hint.NONE
-    names = (name for key, name in mapping.items() if key.lower() == "name")
-    return max((hint(name) for name in names if isinstance(name, str)), default=Hint.NONE)
+# In `{name: DB_PASSWORD, value: ...}` the name is a label, whose hint passes to the value.
+def _label(key: str, value: Any) -> Hint:
+    return hint(value) if isinstance(value, str) and key.lower() == "name" else Hint.NONE
+
+
+def _labelled(key: str, label: Hint) -> Hint:
+    return label if key.lower() == "value" else Hint.NONE

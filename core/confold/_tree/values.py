@@ -30,6 +30,14 @@ class Lined(dict[str, Any]):
     lines: dict[str, int]
 
 
+class Merged(Lined):
+    """A YAML mapping with a `<<`."""
+
+    __slots__ = ("inherited",)
+    inherited: dict[str, Any]
+    """What it would have without any key of its own."""
+
+
 class SpelledInt(int):
     """An integer that was not written the way Python prints it, such as `0x1F`."""
 
@@ -53,6 +61,13 @@ class Tagged:
 
     def __init__(self, line: int) -> None:
         self.line = line
+
+    def __eq__(self, other: object) -> bool:
+        # Nothing of the value is kept to compare, and an edit elsewhere may move its line.
+        return isinstance(other, Tagged)
+
+    def __hash__(self) -> int:
+        return 0
 
 
 _UNMARKED: dict[type, Any] = {SpelledInt: int, SpelledFloat: float, SecretText: str.__str__}

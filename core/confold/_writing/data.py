@@ -5,7 +5,7 @@ from typing import Any
 
 from confold._errors import MissingError, TypeMismatchError
 from confold._tree.paths import Segment
-from confold._tree.values import type_name
+from confold._tree.values import Merged, type_name
 
 REMOVE: Any = object()
 
@@ -14,14 +14,12 @@ class Draft:
     """A mapping under edit. It copies each mapping once, when something in it first changes."""
 
     def __init__(self, data: dict[str, Any]) -> None:
+        self._original = data
         self.data = dict(data)
         self._own = {id(self.data): self.data}
 
     def get(self, keys: Sequence[str]) -> Any:
-        value: Any = self.data
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return value_at(self.data, keys)
 
     def set(self, keys: Sequence[str], value: Any) -> None:
         self._open(keys[:-1])[keys[-1]] = value
@@ -31,7 +29,8 @@ class Draft:
         while keys and isinstance(self.get(keys[:-1]), dict):
             parent = self._open(keys[:-1])
             parent.pop(keys[-1], None)
-            keys = () if parent else keys[:-1]
+            inherits = isinstance(value_at(self._original, keys[:-1]), Merged)
+            keys = () if parent or inherits else keys[:-1]
 
     def _open(self, keys: Sequence[str]) -> dict[str, Any]:
         mapping = self.data
@@ -42,6 +41,20 @@ class Draft:
                 self._own[id(child)] = child
             mapping = mapping[key]
         return mapping
+
+
+def value_at(value: Any, keys: Sequence[str]) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def with_inherited(old: Any, new: Any) -> Any:
+    """Return what `new` reads as, where a `<<` gives back a key that was removed."""
+    if old is new or not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    inherited = old.inherited if isinstance(old, Merged) else {}
+    return inherited | {key: with_inherited(old.get(key), item) for key, item in new.items()}
 
 
 def with_item(

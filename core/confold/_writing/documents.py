@@ -1,5 +1,6 @@
 """Turn a document's new data into what its backend stores, proving that nothing else changed."""
 
+import re
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -11,13 +12,20 @@ from confold._loading.parts import format_of
 from confold._sources.backend import Document
 from confold._sources.source import Source
 from confold._tree.values import plain, same
+from confold._writing.data import with_inherited
+from confold._writing.spans import Edit
+from confold._writing.splices import newline_near
 
 EDITABLE = ("dotenv", "json", "toml", "yaml")
 _BOM = "\ufeff"
-_SHARED = {
-    "yaml": "an anchor or << shares it with other keys",
-    "dotenv": "a later line refers to it with ${...}",
+_CAUSES = {
+    "yaml": [
+        (r"(?<![\w*])\*\w", "an anchor or << shares it with other keys"),
+        (r"[^\r\n]\Z", "a | block ends a file that has no final line break"),
+    ],
+    "dotenv": [(r"\$\{", "a later line refers to it with ${...}")],
 }
+"""Signs in a text of why an edit may have had other effects."""
 
 
 def kind_of(source: Source, document: Document) -> str | None:
@@ -53,13 +61,18 @@ def _edit(kind: str, text: str, number: int, new: dict[str, Any], expand: bool) 
         return [parsed.data for parsed in built_in(kind).parse(text, expand)] or [{}]
 
     documents = read(text)
-    edited: str = import_module(f"{__package__}.{kind}").edit(text, number, documents[number], new)
-    documents[number] = new
+    old = documents[number]
+    edited: str = import_module(f"{__package__}.{kind}").edit(Edit(text, number, old, new, expand))
+    documents[number] = with_inherited(old, new)
     try:
         intact = same(plain(read(edited)), plain(documents))
     except ParseError:
         intact = False
     if not intact:
-        cause = f", as when {_SHARED[kind]}" if kind in _SHARED else ""
+        causes = (
+            f", as when {cause}" for sign, cause in _CAUSES.get(kind, ()) if re.search(sign, text)
+        )
+        cause = next(causes, "")
         raise ReadOnlyError(f"the edit would change other values{cause}. Edit the file by hand.")
-    return edited
+    # A watch takes a blank file for one that is half written.
+    return edited if edited.strip() else f"#{newline_near(text, 0)}"

@@ -1,12 +1,11 @@
 """Edit dotenv text in place."""
 
 import re
-from typing import Any
 
 from confold._emit.dotenv import spell
 from confold._emit.refusal import UnwritableError
 from confold._formats.dotenv import assignments
-from confold._writing.spans import align
+from confold._writing.spans import Edit, align
 from confold._writing.splices import Splice, ending_like, line_start, newline_near, spliced
 
 _NAME = re.compile(r"[^\s=#'\"]+")
@@ -16,7 +15,8 @@ _VALUE = re.compile(
 )
 
 
-def edit(text: str, number: int, old: dict[str, Any], new: dict[str, Any]) -> str:
+def edit(job: Edit) -> str:
+    text, _, old, new, expand = job
     change = align(old, new)
     entries = list(assignments(text))
     splices = [
@@ -28,7 +28,9 @@ def edit(text: str, number: int, old: dict[str, Any], new: dict[str, Any]) -> st
         if entry.name in change.changed and (raw := _VALUE.match(text, entry.value_start)):
             quote = raw[0][:1] if raw[0].startswith(("'", '"')) else ""
             gap = " " if text.startswith("#", raw.end()) and not raw[0] else ""
-            splices.append(Splice(*raw.span(), spell(new[entry.name], quote) + gap))
+            splices.append(
+                Splice(*raw.span(), spell(new[entry.name], quote, template=expand) + gap)
+            )
     edited, newline = spliced(text, splices), newline_near(text, len(text))
     if change.added and edited and not edited.endswith(("\n", "\r")):
         edited += newline
@@ -36,5 +38,5 @@ def edit(text: str, number: int, old: dict[str, Any], new: dict[str, Any]) -> st
     for name, value in change.added.items():
         if not _NAME.fullmatch(name):
             raise UnwritableError("a name with a space, a quote, # or =")
-        edited += f"{export}{name}={spell(value)}{newline}"
+        edited += f"{export}{name}={spell(value, template=expand)}{newline}"
     return ending_like(text, edited)

@@ -7,14 +7,16 @@ from typing import Any
 
 from confold._emit.json import spell
 from confold._formats.json import TOKENS
-from confold._writing.spans import Entry, Span, align, edit_brackets, labelled
+from confold._writing.brackets import edit_brackets
+from confold._writing.spans import Edit, Entry, Span, align, labelled
 from confold._writing.splices import Splice, line_start, newline_near, spliced
 
 _INDENT = re.compile(r"\n([ \t]+)\S")
 _MARGIN = re.compile(r"[ \t]*")
 
 
-def edit(text: str, number: int, old: dict[str, Any], new: dict[str, Any]) -> str:
+def edit(job: Edit) -> str:
+    text, _, old, new, _ = job
     if not text.strip():
         return text + spell(new, "  ") + "\n"
     indent = _INDENT.search(text)

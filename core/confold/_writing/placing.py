@@ -12,8 +12,10 @@ from confold._tree.leaves import Leaf, Piece
 from confold._tree.paths import Keys, Segment, key_folder
 from confold._tree.text import as_text
 from confold._tree.values import map_text, scalars, type_name
+from confold._writing.changes import Change
 from confold._writing.data import REMOVE, Draft, with_item
 from confold._writing.documents import EDITABLE, kind_of
+from confold._writing.naming import new_name
 from confold._writing.targets import Target
 
 
@@ -27,8 +29,19 @@ class Placer:
         self._parts = list(target.reading.parts)
         self._by_place = {id(part.place): part for part in self._parts}
 
-    def set(self, keys: Keys, leaves: Sequence[Leaf]) -> Part:
-        """Make `leaves` all that the source has at `keys`. Return the part that takes the first."""
+    def place(self, change: Change) -> Part:
+        """Make a change in the drafts, and return the part that takes it."""
+        if change.inside:
+            return self._set_item(change.keys, change.inside, change.value)
+        if change.value is REMOVE:
+            return self._unset(change.keys)
+        if reason := self.target.why_unfit(change.leaves):
+            name = self.target.source.name
+            raise ReadOnlyError(f"{name} cannot take it: {reason}.", source=name)
+        return self._set(change.keys, change.leaves)
+
+    def _set(self, keys: Keys, leaves: Sequence[Leaf]) -> Part:
+        """Make `leaves` all that the source has at `keys`."""
         old = self._visible(keys)
         top = max((leaf.place.rank for leaf in old), default=None)
         old = [leaf for leaf in old if leaf.place.rank == top]
@@ -37,7 +50,13 @@ class Placer:
         for leaf in leaves:
             known = existing.pop(self.target.normal(leaf.path), None)
             part = self._part_of(known) if known else self._home(leaf.path, old)
-            stored = known.stored if known else self._new_name(part, leaf.path)
+            stored = (
+                known.stored
+                if known
+                else new_name(
+                    part.place, self._draft(part).data, leaf.path, self.target.result.tree
+                )
+            )
             placed.append((part, stored, self._storable(part, self._escaped(leaf.value))))
         for leaf in existing.values():
             self._draft(self._part_of(leaf)).remove(leaf.stored)
@@ -45,7 +64,7 @@ class Placer:
             self._draft(part).set(stored, value)
         return placed[0][0]
 
-    def unset(self, keys: Keys) -> Part:
+    def _unset(self, keys: Keys) -> Part:
         """Remove `keys` from the highest layer of the source that has it."""
         old = [leaf for leaf in self._visible(keys) if len(leaf.path) >= len(keys)]
         if not old:
@@ -56,7 +75,7 @@ class Placer:
                 self._draft(self._part_of(leaf)).remove(leaf.stored)
         return self._part_of(top)
 
-    def set_item(self, keys: Keys, inside: Sequence[Segment], item: Any) -> Part:
+    def _set_item(self, keys: Keys, inside: Sequence[Segment], item: Any) -> Part:
         """Change one thing inside the list at `keys`, or remove it."""
         lists = [leaf for leaf in self._visible(keys) if len(leaf.path) == len(keys)]
         if not lists:
@@ -127,30 +146,6 @@ class Placer:
         parser = self._session.registry.parser(name, source.timeout) if name else NO_FORMAT
         rank = self.target.position, 0
         return Part(place_of(source, reading.backend, document, parser, rank), {}, document)
-
-    def _new_name(self, part: Part, path: Keys) -> Keys:
-        """Spell a new key: as the document does as far as it has it, and then as typed."""
-        place, folded = part.place, key_folder(self._session.case)
-        rest = list(path[len(place.mount) :])
-        stored: list[str] = []
-        mapping: Any = self._draft(part).data
-        while len(rest) > 1 and not place.prefix:
-            key = next((key for key in mapping if folded(key) == folded(rest[0])), None)
-            if key is None or not isinstance(mapping[key], dict):
-                break
-            stored.append(key)
-            mapping, rest = mapping[key], rest[1:]
-        if place.names == "env":
-            name = "__".join(rest)
-            lower = mapping and all(key == key.lower() for key in mapping)
-            return (*stored, place.prefix + (name.lower() if lower else name.upper()))
-        if self._session.case == "lower":
-            rest = [key.lower() for key in rest]
-        if place.names == "dotted":
-            return (*stored, ".".join(rest))
-        if len(rest) > 1:  # A scalar that becomes a mapping keeps its spelling.
-            rest[0] = next((key for key in mapping if folded(key) == folded(rest[0])), rest[0])
-        return (*stored, *rest)
 
     def _escaped(self, value: Any) -> Any:
         if not self.target.source.expand:

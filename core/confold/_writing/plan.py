@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from confold._result.config import Config
 from confold._sources.backend import Document
 from confold._sources.source import Source
 from confold._tree.text import printable
@@ -17,13 +18,13 @@ class Step(NamedTuple):
     """The new value as JSON, or the mask."""
     source: str
     location: str | None
-    note: str | None
-    """Which layer will still override it, or which value comes back."""
+    notes: tuple[str, ...]
+    """What it removes, which layer will still override it, or which value comes back."""
 
     def __str__(self) -> str:
         value = f" = {self.value}" if self.action == "set" else ""
-        line = printable(f"{self.action} {self.path}{value} in {self.location or self.source}")
-        return f"{line}\n  {printable(self.note)}" if self.note else line
+        line = f"{self.action} {self.path}{value} in {self.location or self.source}"
+        return "\n  ".join(map(printable, (line, *self.notes)))
 
 
 class Write(NamedTuple):
@@ -38,9 +39,10 @@ class Write(NamedTuple):
 class Plan:
     """Changes that have been checked and placed, and that `Store.apply` can write."""
 
-    def __init__(self, steps: Sequence[Step], writes: Sequence[Write]) -> None:
+    def __init__(self, steps: Sequence[Step], writes: Sequence[Write], basis: Config) -> None:
         self.steps = tuple(steps)
         self._writes = tuple(writes)
+        self._basis = basis
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.steps)) or "nothing to change"

@@ -1,11 +1,19 @@
-"""Line up a collection's text with its old and new values, and edit one that is in brackets."""
+"""Line up a document's text with its old and new values."""
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from confold._tree.values import same
-from confold._writing.splices import Splice, line_start, newline_near
+
+
+class Edit(NamedTuple):
+    """What each format's `edit` function is asked to do."""
+
+    text: str
+    number: int
+    """Which of the text's non-empty documents to edit."""
+    old: dict[str, Any]
+    new: dict[str, Any]
+    expand: bool
 
 
 class Span:
@@ -65,34 +73,3 @@ def labelled(span: Span) -> list[tuple[Any, Entry]]:
     return [
         (n if span.kind == "list" else entry.key, entry) for n, entry in enumerate(span.entries)
     ]
-
-
-def edit_brackets(
-    text: str, span: Span, change: Alignment, spell: Callable[[Any, Any, str | None], str]
-) -> Iterator[Splice]:
-    """Remove and add the entries of a collection in brackets, commas included.
-
-    `spell` takes a key or index, its value, and the line break and margin, if entries have lines.
-    """
-    entries = labelled(span)
-    kept = [entry for label, entry in entries if label not in change.removed]
-    for (label, entry), (_, following) in pairwise(entries):
-        if label in change.removed and kept and entry.start < kept[-1].start:
-            yield Splice(entry.start, following.start)
-    gap, margin = " ", None
-    if entries:
-        start = entries[-1][1].start
-        before = text[line_start(text, start) : start]
-        if not before.strip():
-            gap = margin = newline_near(text, start) + before
-        elif before.endswith(","):
-            gap = ""
-    items = change.added.items() if isinstance(change.added, dict) else enumerate(change.added)
-    added = [spell(label, value, margin) for label, value in items]
-    if kept:
-        last_end = span.entries[-1].value.end
-        yield Splice(kept[-1].value.end, last_end, "".join(f",{gap}{item}" for item in added))
-    elif added and entries:
-        yield Splice(entries[0][1].start, span.entries[-1].value.end, f",{gap}".join(added))
-    else:
-        yield Splice(span.start + 1, span.end - 1, ", ".join(added))

@@ -27,6 +27,14 @@ def line_start(text: str, index: int) -> int:
     return text.rfind("\r", start, index) + 1 or start
 
 
+def margin_at(text: str, index: int) -> str | None:
+    """Return the blanks before `index`, or None if its line has something else before it."""
+    start = index
+    while start and text[start - 1] in " \t":
+        start -= 1
+    return text[start:index] if not start or text[start - 1] in "\r\n" else None
+
+
 def line_end(text: str, index: int) -> re.Match[str]:
     """Match the line break that follows `index`, which is empty at the end of the text."""
     found = _LINE_END.search(text, index)

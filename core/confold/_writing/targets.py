@@ -1,44 +1,63 @@
-"""Choose the source that a change goes to."""
+"""See one source of a result as a place to write."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
-from confold._errors import ReadOnlyError, unknown
 from confold._loading.loader import Snapshot
+from confold._result.lookup import look_up
 from confold._sources.backend import offers
 from confold._sources.recipe import Recipe
 from confold._tree.filters import Filter
+from confold._tree.fold import Branch
+from confold._tree.index import PathIndex
 from confold._tree.leaves import Leaf
 from confold._tree.matching import WideMatcher
-from confold._tree.paths import Keys, key_folder
+from confold._tree.paths import Keys, Segment, key_folder
+from confold._writing.data import value_at
 from confold._writing.documents import EDITABLE, kind_of
 
 
 class Target:
-    """One source of a snapshot, seen as a place to write."""
-
     def __init__(self, snapshot: Snapshot, recipe: Recipe, position: int) -> None:
         self.position = position
         self.reading = snapshot.readings[position]
         self.source = self.reading.source
         self.keep = Filter(self.source.rules + recipe.rules, recipe.case)
-        self._whole = snapshot.whole
+        self.result = snapshot.whole
         self._case = recipe.case
         self._folded = key_folder(recipe.case)
+        self._indexes: dict[str, PathIndex[Leaf]] = {}
 
     def normal(self, keys: Iterable[str]) -> Keys:
         return tuple(map(self._folded, keys))
 
-    @cached_property
-    def leaves(self) -> list[Leaf]:
-        """What it supplies, overridden or not."""
-        return self._whole.supplied_by(self.position)
-
     def near(self, keys: Keys) -> list[Leaf]:
         """Return its leaves at, above and beneath a path, those that its filter hides included."""
-        keys = self.normal(keys)
-        found = [leaf for n in range(1, len(keys)) for leaf in self._index[0].get(keys[:n], ())]
-        return found + self._index[0].get(keys, []) + self._index[1].get(keys, [])
+        return self._index(keys[0]).above(keys) + self._index(keys[0]).within(keys)
+
+    def model(self, keys: Keys, inside: Sequence[Segment]) -> Any:
+        """Return the value whose type a text that is set here should take."""
+        if isinstance(self.result.tree.find(keys), Branch):
+            return {}
+        if inside:
+            found = look_up(self.result.tree, (*keys, *inside))
+            return None if found.miss else found.value
+        history = self.result.history(keys)
+        # Its own value counts first, then those that it overrides, then those that override it.
+        history.sort(key=lambda leaf: leaf.place.rank[0] > self.position)
+        if self.reading.backend.untyped:
+            # Other readers of a store that keeps text should go on finding text.
+            parts = [
+                part for part in self.reading.parts if history and part.place is history[0].place
+            ]
+            stored = value_at(parts[0].data, history[0].stored) if parts else None
+            return None if isinstance(stored, str) else stored
+        for leaf in history:
+            untyped = isinstance(leaf.value, str) and (leaf.place.untyped or leaf.place.expand)
+            if leaf.value is not None and not untyped:
+                return leaf.value
+        return None
 
     def hides(self, leaf: Leaf) -> bool:
         return leaf in self._held or not self.keep.passes(leaf)
@@ -46,7 +65,9 @@ class Target:
     def has(self, keys: Keys) -> bool:
         return any(len(leaf.path) >= len(keys) and not self.hides(leaf) for leaf in self.near(keys))
 
-    def why_unwritable(self) -> str | None:
+    @cached_property
+    def unwritable(self) -> str | None:
+        """Why it cannot be written, if it cannot."""
         source, backend = self.source, self.reading.backend
         if not offers(backend, "write"):
             return "its backend does not write"
@@ -85,52 +106,21 @@ class Target:
 
     @cached_property
     def _held(self) -> dict[Leaf, None]:
-        read = (held.leaf for held in self._whole.held if not held.unread)
-        return {leaf: None for leaf in read if leaf.place.rank[0] == self.position}
+        return {one.leaf: None for one in self.result.held_by(self.position) if not one.unread}
 
     @cached_property
-    def _index(self) -> tuple[dict[Keys, list[Leaf]], dict[Keys, list[Leaf]]]:
-        """Its leaves by their own path, and by each path above them."""
-        at: dict[Keys, list[Leaf]] = {}
-        beneath: dict[Keys, list[Leaf]] = {}
-        for leaf in (*self.leaves, *self._held):
-            path = self.normal(leaf.path)
-            at.setdefault(path, []).append(leaf)
-            for length in range(1, len(path)):
-                beneath.setdefault(path[:length], []).append(leaf)
-        return at, beneath
+    def _by_first_key(self) -> dict[str, list[Leaf]]:
+        groups: dict[str, list[Leaf]] = {}
+        for leaf in (*self.result.supplied_by(self.position), *self._held):
+            groups.setdefault(self._folded(leaf.parent[0] if leaf.parent else leaf.key), []).append(
+                leaf
+            )
+        return groups
 
-
-def named_target(targets: Sequence[Target], name: str) -> Target:
-    found = [target for target in targets if target.source.name == name]
-    if not found:
-        raise unknown("source", name, [target.source.name for target in targets])
-    if reason := found[-1].why_unwritable():
-        raise ReadOnlyError(f"{name} cannot be written: {reason}.", source=name)
-    return found[-1]
-
-
-def choose_target(
-    targets: Sequence[Target], recipe: Recipe, keys: Keys, leaves: Sequence[Leaf] | None
-) -> Target:
-    """Return the highest writable source that has the key, else the highest that is not secret.
-
-    `leaves` are the new leaves, or None if the change needs a source that has the key.
-    """
-    writable = [target for target in reversed(targets) if not target.why_unwritable()]
-    own = [target for target in writable if not recipe.profile or target.source in recipe.own]
-    for target in own:
-        if target.has(keys):
-            return target
-    for target in own if leaves else ():
-        if not target.is_secret and not target.why_unfit(leaves or ()):
-            return target
-    whose = f" of the profile {recipe.profile} alone" if recipe.profile else ""
-    problem = f"no writable source{whose} {'can take' if leaves else 'has'} that key."
-    if leaves and len(own) == 1 and (reason := own[0].why_unfit(leaves)):
-        problem = f"{own[0].source.name} cannot take it: {reason}."
-    names = [
-        t.source.name for t in writable if (not t.why_unfit(leaves) if leaves else t.has(keys))
-    ]
-    advice = f" Name a target with `to` or --to: {', '.join(names)}." if names else ""
-    raise ReadOnlyError(problem + advice)
+    def _index(self, first_key: str) -> PathIndex[Leaf]:
+        """Index only the leaves under one top-level key, since most plans touch few."""
+        key = self._folded(first_key)
+        if key not in self._indexes:
+            leaves = self._by_first_key.get(key, ())
+            self._indexes[key] = PathIndex(((leaf.path, leaf) for leaf in leaves), self._case)
+        return self._indexes[key]

@@ -1,18 +1,21 @@
 """Edit YAML text in place. A round-trip dump would not keep its bytes, so this splices."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from confold._emit import yaml as emit
 from confold._errors import ReadOnlyError
-from confold._writing.spans import Alignment, Entry, Span, align, edit_brackets, labelled
+from confold._writing.brackets import edit_brackets
+from confold._writing.spans import Alignment, Edit, Entry, Span, align, labelled
 from confold._writing.splices import (
     Splice,
     ending_like,
     line_end,
     line_start,
+    margin_at,
     newline_near,
     spliced,
     whole_lines,
@@ -22,7 +25,8 @@ from confold._writing.yaml_spans import BLOCK_HEADER, index, is_alias, is_block_
 _BODY_MARGIN = re.compile(r"[\r\n]( +)[^ \r\n]")
 
 
-def edit(text: str, number: int, old: dict[str, Any], new: dict[str, Any]) -> str:
+def edit(job: Edit) -> str:
+    text, number, old, new, _ = job
     newline = newline_near(text, len(text))
     roots = index(text)
     if not roots:
@@ -45,26 +49,27 @@ class _Editor:
     def collection(self, span: Span, old: Any, new: Any) -> Iterator[Splice]:
         change = align(old, new)
         entries = dict(labelled(span))
+        if any(label not in entries for label in change.removed):
+            raise _shared("comes through <<", span)
         for label, value in change.changed.items():
             if label in entries:
                 yield from self._value(entries[label], span, old[label], value)
+            elif isinstance(old[label], dict) and isinstance(value, dict):
+                raise _shared("is in a mapping that comes through <<", span)
             else:
                 change.added[label] = value  # It came through <<, and a key of its own wins.
-        if not span.bracketed:
-            yield from self._edit_block(span, change)
-        elif change.removed or change.added:
+        if span.bracketed:
             yield from edit_brackets(self._text, span, change, _flow_entry)
+        else:
+            yield from self._edit_block(span, change)
 
     def _value(self, entry: Entry, parent: Span, old: Any, new: Any) -> Iterator[Splice]:
         span = entry.value
-        if is_alias(span) and isinstance(old, dict | list) and isinstance(new, dict | list):
-            line = span.event.start_mark.line + 1
-            raise ReadOnlyError(
-                f"the key is inside the alias at line {line}, so it is shared with other keys. "
-                "Edit the file by hand."
-            )
+        if is_alias(span) and isinstance(old, dict) and isinstance(new, dict):
+            raise _shared("is inside the alias", span)
         refilled = not span.entries and span.kind == "mapping" and not parent.bracketed
-        if span.holds(new) and (new or span.bracketed) and not refilled:
+        merges = span.kind == "mapping" and any(one.key is None for one in span.entries)
+        if span.holds(new) and (new or span.bracketed or merges) and not refilled:
             yield from self.collection(span, old, new)
         elif parent.bracketed:
             yield self._head(entry, self._scalar(span, new, flow=True))
@@ -142,17 +147,15 @@ class _Editor:
         if not kept and added:
             yield Splice(first.start, last.value.end, newline.join(added)[column:])
             return
-        if (
-            removed
-            and removed[0] is first
-            and text[line_start(text, first.start) : first.start].strip()
-        ):
+        if removed and removed[0] is first and margin_at(text, first.start) is None:
             # The first entry shares its line with a dash, so the next one moves up to it.
             yield Splice(first.start, kept[0].start)
             removed = [entry for entry in removed if entry.start > kept[0].start]
         for entry in removed:
-            # After a | block, an indented comment that is left behind could become part of it.
-            yield from self._remove(entry, keep_comments=entry.start <= self._first_block_scalar)
+            before = bisect(kept, entry.start, key=lambda one: one.start)
+            # After a | block, an indented comment that is left behind would become part of it.
+            exposed = before > 0 and is_block_scalar(_last_scalar(kept[before - 1].value))
+            yield from self._remove(entry, keep_comments=not exposed)
         if added:
             end = line_end(text, kept[-1].value.end).start()
             yield Splice(end, end, "".join(newline + line for line in added))
@@ -168,11 +171,6 @@ class _Editor:
 
     def _column(self, position: int) -> int:
         return position - line_start(self._text, position)
-
-    @cached_property
-    def _first_block_scalar(self) -> int:
-        starts = (entry.start for _, entry in _walk(self._root) if is_block_scalar(entry.value))
-        return next(starts, len(self._text))
 
     @cached_property
     def _layout(self) -> emit.Layout:
@@ -191,6 +189,17 @@ class _Editor:
         """The way that the document first spells null."""
         nulls = (entry.value for _, entry in _walk(self._root) if is_null(entry.value))
         return next((str(span.event.value) for span in nulls), "null")
+
+
+def _shared(how: str, span: Span) -> ReadOnlyError:
+    return ReadOnlyError(
+        f"the key {how} at line {span.event.start_mark.line + 1}, so other keys share it. "
+        "Edit the file by hand."
+    )
+
+
+def _last_scalar(span: Span) -> Span:
+    return span if span.bracketed else _last_scalar(span.entries[-1].value)
 
 
 def _walk(span: Span) -> Iterator[tuple[Span, Entry]]:
