@@ -9,7 +9,7 @@ from benchmarks.timing import race, report, require
 
 def main():
     libraries = peers.installed()
-    for count, rounds in ((100, 101), (10_000, 5)):
+    for count, rounds in ((100, 101), (10_000, 3)):
         files, result = inputs.layered(count)
         expected = inputs.nested(result)
         loads = {

@@ -65,8 +65,7 @@ def with_dynaconf(folder, tree):
     # It reads one path, so it runs with one secret alone.
     settings = Dynaconf(
         vault_enabled=True,
-        vault_url=os.environ["VAULT_ADDR"],
-        vault_token=ROOT_TOKEN,
+        vault={"url": os.environ["VAULT_ADDR"], "token": ROOT_TOKEN},
         vault_kv_version=2,
         vault_path=f"{folder}/{next(iter(tree))}",
     )

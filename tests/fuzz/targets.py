@@ -5,6 +5,7 @@ They call the parsers directly: through `load`, threads would hide both coverage
 
 from confold._formats import built_in
 from confold._sources.backend import Document
+from confold._sources.plugins import Registry
 from confold._sources.source import Source
 from confold._sources.urls import parse_url
 from confold._tree.filters import Filter, parse_rules
@@ -75,7 +76,7 @@ def splicer(text):
         )
     else:
         draft.remove(path)
-    rewrite(Source("file"), Document(text.encode(), format=name), {0: draft.data})
+    rewrite(Source("file"), Document(text.encode(), format=name), {0: draft.data}, Registry())
 
 
 YAML_SEED = (

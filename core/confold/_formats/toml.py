@@ -52,4 +52,6 @@ def _syntax_error(text: str, message: str) -> ParseError:
         return duplicate_key(line)
     column = int(position[2]) if position else None
     advice = "Check the quoting: text needs quotes, and a backslash in double ones is an escape."
+    if re.search(r"\r(?!\n)", text):
+        advice = "A line ends in a bare carriage return. Save the file with LF or CRLF line ends."
     return syntax_error("TOML", text, line, column, advice)

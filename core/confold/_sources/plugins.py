@@ -1,9 +1,10 @@
 """Find backends and formats through entry points, importing only those in use."""
 
+import operator
 import sys
 import time
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
@@ -55,6 +56,8 @@ class Registry:
         self._given = {name.lower(): plugin for name, plugin in (given or {}).items()}
         self._failures: dict[EntryPoint, tuple[ConfigError, float]] = {}
         """Each plugin that failed to load, and when to try it again."""
+        # A write parses its new text to check it, then to preview it, and then to reload it.
+        self._parse_once = lru_cache(maxsize=1)(operator.call)
 
     def names(self, kind: Kind) -> list[str]:
         given = [name for name in self._given if self._is_given(kind, name)]
@@ -82,7 +85,8 @@ class Registry:
             and name not in installed(FORMATS)
             and not self._is_given(FORMATS, name)
         ):
-            return _formats.built_in(name)
+            parser = _formats.built_in(name)
+            return parser._replace(parse=partial(self._parse_once, parser.parse))
         plugin = self.plugin(FORMATS, name, timeout)
         made = guarded(lambda: plugin.hook(name=name), timeout, plugin.who)
         if not isinstance(made, Format):

@@ -114,6 +114,8 @@ def type_name(value: object) -> str:
 
 def same(left: Any, right: Any) -> bool:
     """Tell whether two values are equal, where `1`, `1.0` and `True` all differ."""
+    if left is right:
+        return True
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):

@@ -7,9 +7,10 @@ from typing import Any
 
 from confold._emit.refusal import UnwritableError
 from confold._errors import ParseError, ReadOnlyError
-from confold._formats import BUILT_IN, built_in
+from confold._formats import BUILT_IN, Parser
 from confold._loading.parts import format_of
 from confold._sources.backend import Document
+from confold._sources.plugins import Registry
 from confold._sources.source import Source
 from confold._tree.values import plain, same
 from confold._writing.data import with_inherited
@@ -34,7 +35,9 @@ def kind_of(source: Source, document: Document) -> str | None:
     return BUILT_IN.get(name, name) if name else None
 
 
-def rewrite(source: Source, document: Document, changed: Mapping[int, dict[str, Any]]) -> Any:
+def rewrite(
+    source: Source, document: Document, changed: Mapping[int, dict[str, Any]], registry: Registry
+) -> Any:
     """Return the data to store, given the new data of each changed document in the file."""
     kind = kind_of(source, document)
     if kind is None:
@@ -46,9 +49,10 @@ def rewrite(source: Source, document: Document, changed: Mapping[int, dict[str, 
         raise ReadOnlyError(f"{encoding} would not keep its bytes. Set a more exact `encoding`.")
     bom = _BOM if text.startswith(_BOM) else ""
     text = text.removeprefix(bom)
+    parser = registry.parser(kind, source.timeout)
     try:
         for number, new in changed.items():
-            text = _edit(kind, text, number, new, source.expand)
+            text = _edit(kind, parser, text, number, new, source.expand)
         return bom + text if isinstance(stored, str) else (bom + text).encode(encoding)
     except UnwritableError as error:
         raise error.explained(kind, "Give another value or target.") from None
@@ -56,9 +60,11 @@ def rewrite(source: Source, document: Document, changed: Mapping[int, dict[str, 
         raise ReadOnlyError(f"{encoding} cannot hold that text. Save the file as UTF-8.") from None
 
 
-def _edit(kind: str, text: str, number: int, new: dict[str, Any], expand: bool) -> str:
+def _edit(
+    kind: str, parser: Parser, text: str, number: int, new: dict[str, Any], expand: bool
+) -> str:
     def read(text: str) -> list[Any]:
-        return [parsed.data for parsed in built_in(kind).parse(text, expand)] or [{}]
+        return [parsed.data for parsed in parser.parse(text, expand)] or [{}]
 
     documents = read(text)
     old = documents[number]

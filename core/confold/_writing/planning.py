@@ -48,7 +48,7 @@ def make_plan(
             if to is None:
                 _refuse_exposure(change, target)
             placed.append((change, target, placers[target].place(change)))
-    writes = [write for placer in placers.values() for write in _writes(placer)]
+    writes = [write for placer in placers.values() for write in _writes(placer, loader)]
     check_writes(writes, loader.session)
     after = preview(loader, snapshot, writes)
     edited = [Target(after, recipe, target.position) for target in targets]
@@ -81,7 +81,7 @@ def _refuse_exposure(change: Change, target: Target) -> None:
         )
 
 
-def _writes(placer: Placer) -> Iterator[Write]:
+def _writes(placer: Placer, loader: Loader) -> Iterator[Write]:
     source = placer.target.source
     by_document: dict[int, list[tuple[Part, dict[str, Any]]]] = {}
     for part, draft in placer.drafts.values():
@@ -89,7 +89,8 @@ def _writes(placer: Placer) -> Iterator[Write]:
     for parts in by_document.values():
         document = parts[0][0].document
         try:
-            data = rewrite(source, document, {part.number: data for part, data in parts})
+            changed = {part.number: data for part, data in parts}
+            data = rewrite(source, document, changed, loader.session.registry)
         except ConfigError as error:
             message = f"cannot edit {document.location or source.name}: {error}"
             raise error.restated(message, source=source.name) from None
