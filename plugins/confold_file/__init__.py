@@ -1,8 +1,8 @@
 """Read and write files: `base.yaml`, `file:///etc/app.yaml` or `conf.d/*.yaml`."""
 
 import errno
+import glob
 import os
-import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,8 +10,6 @@ from typing import Any
 
 import confold
 from confold.files import Stamp, if_settled, stamp
-
-_WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
 class Files(confold.Backend):
@@ -22,8 +20,9 @@ class Files(confold.Backend):
     def __init__(self, source: confold.Source) -> None:
         self._base = source.base
         self._path = os.path.expanduser(source.path)
+        self._location = os.path.join(self._base, self._path)
         # Kept, so that a program that changes its folder still reloads the same files.
-        self._start = "" if os.path.isabs(os.path.join(self._base, self._path)) else os.getcwd()
+        self._start = "" if os.path.isabs(self._location) else os.getcwd()
 
     def read(self, request: confold.Request) -> list[confold.Document]:
         documents, absent = [], None
@@ -52,20 +51,17 @@ class Files(confold.Backend):
     def blank(self, request: confold.Request, path: tuple[str, ...]) -> confold.Document | None:
         if self._is_glob():
             return None
-        location = os.path.join(self._base, self._path)
-        return confold.Document(None, format=request.format_of(location), location=location)
+        return confold.Document(None, (), request.format_of(self._location), self._location)
 
     def _full(self, location: str) -> str:
         return os.path.join(self._start, location)
 
     def _is_glob(self) -> bool:
-        if not _WILDCARD.search(self._path):
-            return False
-        return not os.path.lexists(self._full(os.path.join(self._base, self._path)))
+        return glob.has_magic(self._path) and not os.path.lexists(self._full(self._location))
 
     def _locations(self) -> list[str]:
         if not self._is_glob():
-            return [os.path.join(self._base, self._path)]
+            return [self._location]
         from confold_file.globs import matches
 
         with _explained("list"):

@@ -17,7 +17,6 @@ _COMMON: list[Slip] = [
     (r"[\u2018\u2019\u201c\u201d]", "It has curly quotes. Type straight ones."),
     (r"[\x01-\x08\x0b-\x1f\x7f]", "It has a control character. Delete or escape it."),
 ]
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def syntax_error(
@@ -40,7 +39,7 @@ def duplicate_key(line: int) -> ParseError:
 
 
 def line_text(text: str, line: int) -> str:
-    lines = _LINE_END.split(text, line)
+    lines = re.split(r"\r\n?|\n", text, maxsplit=line)
     return lines[line - 1] if 0 < line <= len(lines) else ""
 
 

@@ -34,7 +34,7 @@ from confold._tree.values import (
 
 _MERGE: Any = object()
 _COLLECTION_TAGS = ("!", CORE + "map", CORE + "seq")
-_NO_BREAK_IN_SYNTAX = re.compile(r"\A-?\xa0|:\xa0|\xa0#|\xa0\Z")
+_NO_BREAK_IN_SYNTAX = r"\A-?\xa0|:\xa0|\xa0#|\xa0\Z"
 
 
 class _Anchor(NamedTuple):
@@ -198,6 +198,6 @@ def _refuse_no_break_spaces(events: Iterator[Any]) -> None:
         if (
             type(event) is ScalarEvent
             and not event.style
-            and _NO_BREAK_IN_SYNTAX.search(event.value)
+            and re.search(_NO_BREAK_IN_SYNTAX, event.value)
         ):
             raise ParseError(f"invalid YAML at line {_line(event)}. {NO_BREAK_SPACE}")

@@ -25,22 +25,21 @@ _CONSTANTS: dict[str, Any] = {
 }
 # A leading zero marks an identifier, such as a postcode or a file mode, so it stays text.
 _NUMBER = re.compile(
-    r"(?P<small>0|[1-9][0-9]{0,17})"
-    r"|(?P<based>0x[0-9a-fA-F]{1,3000}|0o[0-7]{1,3000})"
+    r"(?P<based>0x[0-9a-fA-F]{1,3000}|0o[0-7]{1,3000})"
     r"|[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?"
 )
-_PADDING = re.compile(r"\A([-+]?)0+(?=[0-9])")
+_PADDING = r"\A([-+]?)0+(?=[0-9])"
 
 
 def resolve(text: str) -> Any:
     """Return the value of a plain scalar with no tag."""
     if text in _CONSTANTS:
         return _CONSTANTS[text]
-    number = _NUMBER.fullmatch(text)
+    if text.isdecimal() and text.isascii() and text[0] != "0" and len(text) < 19:
+        return int(text)
+    number = text[0] not in "nNtTfF" and _NUMBER.fullmatch(text)
     if not number:
         return text
-    if number.lastgroup == "small":
-        return int(text)
     return spelled(int(text, 0), text) if number.lastgroup == "based" else decimal(text)
 
 
@@ -55,7 +54,7 @@ def construct(tag: str, text: str, line: int) -> Any:
         except ValueError:
             pass
     elif kind in ("null", "bool", "int", "float"):
-        value = resolve(_PADDING.sub(r"\1", text))
+        value = resolve(re.sub(_PADDING, r"\1", text))
         if kind == "float" and type_name(value) == "int":
             value = decimal(f"{value}.0")
         if type_name(value) == kind:

@@ -1,7 +1,6 @@
 """Parse a backend's documents, and give each its place among the layers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from confold._errors import ConfigError, InvalidSourceError, ParseError
@@ -37,13 +36,12 @@ def make_parts(
     registry: Registry,
 ) -> list[Part]:
     """Return the parts of one source, lowest layer first."""
-    parser_for = cache(lambda name: registry.parser(name, source.timeout))
     parts: list[Part] = []
     tree_layer = None
     for document in documents:
         try:
             name = format_of(source, document)
-            parser = parser_for(name) if name else NO_FORMAT
+            parser = registry.parser(name, source.timeout) if name else NO_FORMAT
             for number, parsed in _parse(source, document, parser):
                 layer = len(parts)
                 if document.path and not number:

@@ -18,7 +18,14 @@ from confold._tree.filters import Rule, parse_rules
 from confold._tree.fold import Branch, Node, data_of, leaves_of
 from confold._tree.leaves import Leaf, Origin, Place, flatten
 from confold._tree.names import refuse_dotted_twins
-from confold._tree.paths import PathLike, format_path, key_folder, leaf_paths, parse_path
+from confold._tree.paths import (
+    PathLike,
+    format_path,
+    key_folder,
+    leaf_paths,
+    parse_path,
+    simple_keys,
+)
 from confold._tree.patterns import Patterns
 from confold._tree.values import SCALARS, checked, plain, type_name
 
@@ -198,12 +205,16 @@ class Config:
         return look_up(self._folded.tree, parse_path(path))
 
     def _read(self, path: PathLike, default: Any) -> Any:
-        found = self._look_up(path)
-        if found.miss is Miss.ABSENT and default is not _REQUIRED:
+        keys = simple_keys(path)
+        node = self._folded.tree.find(keys) if keys else None
+        if type(node) is Leaf:  # The usual case needs nothing of the general search.
+            value = plain(node.value)
+        elif not (found := self._look_up(path)).miss:
+            value = _value(found)
+        elif found.miss is Miss.ABSENT and default is not _REQUIRED:
             return default
-        if found.miss:
+        else:
             raise self._miss(path, found)
-        value = _value(found)
         if type(path) is str and type(value) in SCALARS and len(self._scalars) < _MOST_REMEMBERED:
             self._scalars[path] = value
         return value

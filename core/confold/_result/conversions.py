@@ -5,8 +5,8 @@ from typing import Any
 
 from confold._tree.values import BOOLEANS, decimal, plain
 
-_INTEGER = re.compile(r"-?[0-9]+")
-_DECIMAL = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
+_INTEGER = r"-?[0-9]+"
+_DECIMAL = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 
 
 def to_str(value: Any) -> str | None:
@@ -14,13 +14,13 @@ def to_str(value: Any) -> str | None:
 
 
 def to_int(value: Any) -> int | None:
-    if type(value) is str and _INTEGER.fullmatch(value):
+    if type(value) is str and re.fullmatch(_INTEGER, value):
         value = plain(decimal(value))
     return value if type(value) is int else None
 
 
 def to_number(value: Any) -> int | float | None:
-    if type(value) is str and _DECIMAL.fullmatch(value):
+    if type(value) is str and re.fullmatch(_DECIMAL, value):
         value = plain(decimal(value))
     return value if type(value) is int or type(value) is float else None
 

@@ -37,7 +37,14 @@ def look_up(tree: Tree, segments: tuple[Segment, ...]) -> Found:
     value: Any = node
     line = None
     for depth, segment in enumerate(segments):
-        if not isinstance(segment, str):
+        if type(value) is Branch and isinstance(segment, str):
+            child = value.get(folded(segment))
+            if child is None:
+                return Found(node, value, depth, line, Miss.ABSENT)
+            node = value = child
+            if isinstance(child, Leaf):
+                value, line = child.value, child.line
+        elif not isinstance(segment, str):
             if not isinstance(value, list):
                 return Found(node, value, depth, line, Miss.NOT_A_LIST)
             if segment is ...:
@@ -47,13 +54,6 @@ def look_up(tree: Tree, segments: tuple[Segment, ...]) -> Found:
             value = value[segment]
             if isinstance(value, Lined):
                 line = next(iter(value.lines.values()), line)
-        elif isinstance(value, Branch):
-            child = value.get(folded(segment))
-            if child is None:
-                return Found(node, value, depth, line, Miss.ABSENT)
-            node = value = child
-            if isinstance(child, Leaf):
-                value, line = child.value, child.line
         else:
             keys = value if isinstance(value, dict) else {}
             alike = (key for key in keys if folded(key) == folded(segment))

@@ -1,10 +1,9 @@
 """Find backends and formats through entry points, importing only those in use."""
 
-import operator
 import sys
 import time
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
@@ -56,8 +55,7 @@ class Registry:
         self._given = {name.lower(): plugin for name, plugin in (given or {}).items()}
         self._failures: dict[EntryPoint, tuple[ConfigError, float]] = {}
         """Each plugin that failed to load, and when to try it again."""
-        # A write parses its new text to check it, then to preview it, and then to reload it.
-        self._parse_once = lru_cache(maxsize=1)(operator.call)
+        self._parsers: dict[tuple[str, float], Parser] = {}
 
     def names(self, kind: Kind) -> list[str]:
         given = [name for name in self._given if self._is_given(kind, name)]
@@ -80,13 +78,20 @@ class Registry:
         return self._installed(kind, claims[0], timeout)
 
     def parser(self, name: str, timeout: float) -> Parser:
+        if (name, timeout) not in self._parsers:
+            self._parsers[name, timeout] = self._make_parser(name, timeout)
+        return self._parsers[name, timeout]
+
+    def has_format(self, name: str) -> bool:
+        return name in BUILT_IN or name in self.names(FORMATS)
+
+    def _make_parser(self, name: str, timeout: float) -> Parser:
         if (
             name in BUILT_IN
             and name not in installed(FORMATS)
             and not self._is_given(FORMATS, name)
         ):
-            parser = _formats.built_in(name)
-            return parser._replace(parse=partial(self._parse_once, parser.parse))
+            return _remembering(_formats.built_in(name))
         plugin = self.plugin(FORMATS, name, timeout)
         made = guarded(lambda: plugin.hook(name=name), timeout, plugin.who)
         if not isinstance(made, Format):
@@ -137,6 +142,19 @@ def _scan(search_path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]
 
 def _clash(kind: Kind, name: str, claims: list[EntryPoint]) -> bool:
     return len(claims) + (kind is FORMATS and name in BUILT_IN) > 1
+
+
+def _remembering(parser: Parser) -> Parser:
+    """Keep the last result: a write parses its text to check it, to preview it and to reload it."""
+    last: dict[tuple[str, bool], list[Parsed]] = {}
+
+    def parse(text: str, expand: bool) -> list[Parsed]:
+        if (text, expand) not in last:
+            last.clear()
+            last[text, expand] = parser.parse(text, expand)
+        return last[text, expand]
+
+    return Parser(parse, parser.untyped, parser.names)
 
 
 def _plain(data: object, plugin: Plugin) -> Any:

@@ -131,7 +131,7 @@ class Request:
         if name is None:
             raise InvalidSourceError(
                 f"the name {filename!r} does not tell its format. "
-                f"Set `format` on the source to one of: {', '.join(self._formats)}."
+                f"Set `format` on the source to one of: {', '.join(self._registry.names(FORMATS))}."
             )
         return name
 
@@ -171,13 +171,9 @@ class Request:
     def _format_of(self, filename: str) -> str | None:
         name = os.path.basename(filename).lower()
         _, dot, extension = name.rpartition(".")
-        if self.source.format or (dot and extension in self._formats):
+        if self.source.format or (dot and self._registry.has_format(extension)):
             return self.source.format or extension
         return "dotenv" if name.startswith(".env.") else None
-
-    @cached_property
-    def _formats(self) -> list[str]:
-        return self._registry.names(FORMATS)
 
     @cached_property
     def _filter(self) -> Filter:

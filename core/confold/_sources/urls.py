@@ -6,10 +6,10 @@ from urllib.parse import parse_qsl, unquote
 
 from confold._errors import InvalidSourceError
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_SCHEME = r"([A-Za-z][A-Za-z0-9+.-]*)://"
 # The second form is a password that holds a slash, where the first would see a host and a port.
-_CREDENTIALS = re.compile(r"\A(?!arn:)(?:[^/?@]*+@|[^/?@:\[]*+:(?![0-9]*+(?:[/?]|\Z))[^@]*+@)+")
-_SENSITIVE = re.compile(r"pass|secret|token|credential|key|sig|pwd", re.IGNORECASE)
+_CREDENTIALS = r"\A(?!arn:)(?:[^/?@]*+@|[^/?@:\[]*+:(?![0-9]*+(?:[/?]|\Z))[^@]*+@)+"
+_SENSITIVE = r"(?i)pass|secret|token|credential|key|sig|pwd"
 _WEB = ("http", "https")
 
 
@@ -34,14 +34,14 @@ def parse_url(url: str) -> Url:
         raise InvalidSourceError(
             "a source's URL is blank, or has a NUL character. Give a path or URL."
         )
-    prefix = _SCHEME.match(url)
-    if not prefix:
-        if "://" in url:
-            raise InvalidSourceError("a source's URL has something odd before its ://. Remove it.")
+    if "://" not in url:
         return Url("file", url, {}, url)
+    prefix = re.match(_SCHEME, url)
+    if not prefix:
+        raise InvalidSourceError("a source's URL has something odd before its ://. Remove it.")
     scheme = prefix[1].lower()
     rest = url[prefix.end() :]
-    public, _, query = _CREDENTIALS.sub("", rest).partition("?")
+    public, _, query = re.sub(_CREDENTIALS, "", rest).partition("?")
     shown = f"{scheme}://{public}"
     if scheme in _WEB:
         # There the query belongs to the server, and often holds a signature.
@@ -52,6 +52,6 @@ def parse_url(url: str) -> Url:
     pairs = parse_qsl(query, keep_blank_values=True)
     if len(dict(pairs)) < len(pairs):
         raise InvalidSourceError(f"{shown} gives an option twice. Remove one.", source=shown)
-    harmless = [f"{k}={v}" for k, v in pairs if v and not _SENSITIVE.search(k) and "@" not in v]
+    harmless = [f"{k}={v}" for k, v in pairs if v and not re.search(_SENSITIVE, k) and "@" not in v]
     shown += f"?{'&'.join(harmless)}" if harmless else ""
     return Url(scheme, unquote(path), dict(pairs), shown)

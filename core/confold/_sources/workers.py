@@ -1,15 +1,20 @@
 """Run calls side by side on daemon threads, so that one that hangs never holds up the process."""
 
+import _thread
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 MAX_IN_FLIGHT = 32
-_STALL = 0.001
+_STALL = 0.002
+
+_this_thread = threading.local()
 
 
 class Job(Generic[T]):
@@ -35,20 +40,6 @@ class Job(Generic[T]):
         return self._running.acquire(timeout=max(0.0, deadline - time.monotonic()))
 
 
-class _Worker(threading.Thread):
-    def __init__(self, queue: deque[Job[Any]]) -> None:
-        super().__init__(name="confold-fetch", daemon=True)
-        self._queue = queue
-
-    def run(self) -> None:
-        while True:
-            try:
-                job = self._queue.popleft()
-            except IndexError:
-                return
-            job.run()
-
-
 def start(jobs: Sequence[Job[T]], *, maybe_quick: bool = False) -> Callable[[], None]:
     """Start the jobs, in order. Return a function that cancels those that have not begun.
 
@@ -56,16 +47,24 @@ def start(jobs: Sequence[Job[T]], *, maybe_quick: bool = False) -> Callable[[], 
     are `maybe_quick` share one thread until one of them stalls.
     """
     queue: deque[Job[Any]] = deque(jobs)
-    for count in range(MAX_IN_FLIGHT):
+    for count in range(min(len(jobs), MAX_IN_FLIGHT)):
         if not queue:
             break
-        worker = _Worker(queue)
-        worker.start()
+        worker = Job(partial(_work, queue))
+        # `threading.Thread` waits for each thread to report back, which doubles its cost.
+        _thread.start_new_thread(worker.run, ())
         waiting = len(jobs) + 1
-        while maybe_quick and not count and 0 < len(queue) < waiting:
+        while maybe_quick and not count and 0 < len(queue) < waiting and len(jobs) > 1:
             waiting = len(queue)
-            worker.join(_STALL)
+            worker.wait(time.monotonic() + _STALL)
     return queue.clear
+
+
+def _work(queue: deque[Job[Any]]) -> None:
+    _this_thread.is_ours = True
+    with suppress(IndexError):  # The queue is empty. A job's own errors never get this far.
+        while True:
+            queue.popleft().run()
 
 
 def mute(libraries: Collection[str]) -> None:
@@ -79,4 +78,4 @@ def mute(libraries: Collection[str]) -> None:
 
 
 def _is_not_ours(record: object) -> bool:
-    return not isinstance(threading.current_thread(), _Worker)
+    return not getattr(_this_thread, "is_ours", False)

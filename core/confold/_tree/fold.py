@@ -62,8 +62,9 @@ class Tree:
 
     def find(self, keys: Iterable[str]) -> Node | None:
         node: Node | None = self.root
-        for key in map(key_folder(self.case), keys):
-            node = node.get(key) if isinstance(node, Branch) else None
+        exact = self.case == "exact"
+        for key in keys:
+            node = node.get(key if exact else key.lower()) if type(node) is Branch else None
         return node
 
     def covering(self, keys: Iterable[str]) -> Leaf | None:
@@ -119,9 +120,9 @@ class Tree:
                 respelled = branch.path != parent
             key = folded(leaf.key)
             spelling = key if lower else leaf.key
-            if key in branch:
-                spelling = branch[key].key
-                displace(branch[key], leaf)
+            if (old := branch.get(key)) is not None:
+                spelling = old.key
+                displace(old, leaf)
             if respelled or spelling != leaf.key:
                 leaf.move(branch.path, spelling)
             if lower and isinstance(leaf.value, list):

@@ -6,7 +6,7 @@ length of the path and not the number of patterns.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from confold._tree.leaves import Leaf
@@ -14,7 +14,7 @@ from confold._tree.names import env_keys, squash
 from confold._tree.paths import Case, Keys, key_folder
 from confold._tree.patterns import Pattern, Wild
 
-_ENV_WORDS = re.compile(r"[^._-]+")
+_env_words = partial(re.findall, r"[^._-]+")
 
 
 class _State:
@@ -159,13 +159,13 @@ class WideMatcher:
 
     @cached_property
     def _env_keys(self) -> _LooseMatcher:
-        return _LooseMatcher(self._patterns, squash, _ENV_WORDS.findall)
+        return _LooseMatcher(self._patterns, squash, _env_words)
 
     @cached_property
     def _env_names(self) -> _LooseMatcher:
         # A final * counts levels, and a name does not say how deep its leaf is.
         patterns = [p for p in self._patterns if p.segments[-1] is not Wild.ONE]
-        return _LooseMatcher(patterns, squash, _ENV_WORDS.findall)
+        return _LooseMatcher(patterns, squash, _env_words)
 
 
 def _first_match(states: list[_State]) -> Pattern | None:

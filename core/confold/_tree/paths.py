@@ -22,10 +22,11 @@ PathLike = str | tuple[str | int, ...]
 Case = Literal["fold", "lower", "exact"]
 CASES = ("fold", "lower", "exact")
 
-_STEP = re.compile(r"((?:[^.\[\]\\]|\\.)*+)((?:\[[^\[\]]*+\])*+)(\.|\Z)", re.DOTALL)
-_INDEX = re.compile(r"[0-9]{1,18}")
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_SPECIAL = re.compile(r'[.\[\]\\*]|\A\s|\s\Z|\A"(?="\Z)')
+# Most programs need none of these, so they are left for `re` to compile when one is used.
+_STEP = r"(?s)((?:[^.\[\]\\]|\\.)*+)((?:\[[^\[\]]*+\])*+)(\.|\Z)"
+_INDEX = r"[0-9]{1,18}"
+_ESCAPE = r"(?s)\\(.)"
+_SPECIAL = r'[.\[\]\\*]|\A\s|\s\Z|\A"(?="\Z)'
 
 
 def key_folder(case: Case) -> Callable[[str], str]:
@@ -36,10 +37,18 @@ def key_folder(case: Case) -> Callable[[str], str]:
 def parse_path(path: PathLike) -> tuple[Segment, ...]:
     """Return the segments of a path, given as text or as a tuple of literal segments."""
     if isinstance(path, str):
-        return _parse_text(path)
+        return tuple(simple_keys(path) or _parse_text(path))
     if isinstance(path, tuple) and path and all(map(_is_segment, path)):
         return path
     raise ParseError("malformed path: give text, or a tuple of keys and of indices from 0.")
+
+
+def simple_keys(path: object) -> list[str] | None:
+    """Return the keys of a path that is only words and dots, which most are."""
+    if type(path) is str and path.replace(".", "_").replace("-", "_").isidentifier():
+        keys = path.split(".")
+        return None if "" in keys else keys
+    return None
 
 
 def parse_keys(path: PathLike) -> Keys:
@@ -84,7 +93,7 @@ def scan(text: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each key of a path or pattern, still escaped, with the indices that follow it."""
     position, more = 0, True
     while more:
-        step = _STEP.match(text, position)
+        step = re.compile(_STEP).match(text, position)
         if not step:
             raise malformed(text, r"a bracket or backslash is out of place; escape it, as in \[")
         key, indices, dot = step.groups()
@@ -99,12 +108,12 @@ def scan(text: str) -> Iterator[tuple[str, list[str]]]:
 
 def unescape(key: str) -> str:
     """Return the key that one scanned segment spells."""
-    return "" if key == '""' else _ESCAPE.sub(r"\1", key)
+    return "" if key == '""' else re.sub(_ESCAPE, r"\1", key)
 
 
 def without_escapes(key: str) -> str:
     """Return a scanned segment with each escaped character made harmless."""
-    return _ESCAPE.sub("_", key)
+    return re.sub(_ESCAPE, "_", key)
 
 
 def malformed(text: str, problem: str) -> ParseError:
@@ -113,15 +122,13 @@ def malformed(text: str, problem: str) -> ParseError:
 
 @lru_cache(maxsize=4096)
 def _parse_text(text: str) -> tuple[Segment, ...]:
-    if text.replace(".", "_").isidentifier() and all(keys := text.split(".")):
-        return tuple(keys)
     segments: list[Segment] = []
     for key, indices in scan(text):
         if key in ("*", "**"):
             raise malformed(text, r"wildcards belong in patterns; write \* for a star in a key")
         segments.append(unescape(key))
         for index in indices:
-            if index != "*" and not _INDEX.fullmatch(index):
+            if index != "*" and not re.fullmatch(_INDEX, index):
                 raise malformed(text, r"an index counts up from 0; write \[ for a bracket in a key")
             segments.append(... if index == "*" else int(index))
     if ... in segments[:-1]:
@@ -138,4 +145,4 @@ def _format_segment(segment: Segment) -> str:
         return "[*]" if segment is ... else f"[{segment}]"
     if segment.isidentifier():
         return "." + segment
-    return "." + (_SPECIAL.sub(r"\\\g<0>", segment) or '""')
+    return "." + (re.sub(_SPECIAL, r"\\\g<0>", segment) or '""')

@@ -5,7 +5,6 @@ before a value reaches a program.
 """
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from typing import Any
@@ -19,8 +18,6 @@ MAX_VALUES = 2_000_000
 
 SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-_INTEGER = re.compile(r"[-+]?[0-9]+")
 
 
 class Lined(dict[str, Any]):
@@ -86,7 +83,7 @@ def spelled(number: int | float, text: str) -> int | float:
 def decimal(text: str) -> int | float | str:
     """Return the number that decimal `text` spells, or the text itself if that overflows."""
     try:
-        number = int(text) if _INTEGER.fullmatch(text) else float(text)
+        number = int(text) if text.lstrip("+-").isdigit() else float(text)
     except ValueError:
         return text
     return text if number in (math.inf, -math.inf) else spelled(number, text)
