@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]  # it has no __all__ entry
 
 from confold._errors import ConfigError, ParseError
@@ -36,16 +36,18 @@ def consume(text: str, reader: Callable[[Iterator[Any]], T]) -> T:
 
     The C parser is ten times as fast, but refuses some valid YAML, such as `[localhost:8080]`.
     """
-    refusals = []
-    for events in (_c_events, _pure_events):
-        try:
-            return reader(events(text))
-        except ConfigError:
-            raise
-        except Exception as error:  # On odd input the pure parser fails in many ways.
-            refusals.append(_refusal(text, error))
+    try:
+        return reader(_c_events(text))
+    except (YAMLError, UnicodeError) as error:
+        first = _refusal(text, error)
+    try:
+        return reader(_pure_events(text))
+    except ConfigError:
+        raise
+    except Exception as error:  # On odd input the pure parser fails in many ways.
+        second = _refusal(text, error)
     # Each stops at something that the other accepts, so the later stop is the real fault.
-    raise max(reversed(refusals), key=lambda refusal: refusal[0])[1]
+    raise (first if first[0] > second[0] else second)[1]
 
 
 def _c_events(text: str) -> Iterator[Any]:
