@@ -7,7 +7,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import servers
+from support import manual, servers
 
 pytest_plugins = ["pytester"]
 
@@ -47,6 +47,12 @@ def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _files_of_the_page(_own_folder, request):
+    if request.path.suffix == ".md":
+        manual.lay_out(request.path)
 
 
 @pytest.fixture(scope="session")

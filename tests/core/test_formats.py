@@ -258,6 +258,7 @@ def deep_through_aliases():
         ("a.json", lambda: '{"a":' * 129 + "1" + "}" * 129, "128"),
         ("a.json", lambda: '{"a": [' + "0," * 2_000_000 + "0]}", "2,000,000"),
         ("a.toml", lambda: "a = " + "[" * 100_000, "128"),
+        ("a.toml", lambda: "a = [" + "0," * 15_000_000 + "]", "2,000,000"),
         ("a.toml", lambda: "a." * 100_000 + "a = 1", "128"),
         (".env", lambda: "A__" * 200 + "A=1", "128"),
         (".env", lambda: "A=xxxxxxxx\n" + "A=${A}${A}\n" * 60, "32 MiB"),
@@ -276,6 +277,11 @@ def test_nesting_at_the_limit_works_throughout(read, cli, name):
     for style in ("json", "yaml", "toml", "shell"):
         assert cli("export", "-s", name, "--format", style).returncode == 0
     assert cli("set", "-s", name, config.keys()[0], "2").returncode == 0
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.json", '{"a": "%s"}'), ("a.toml", "a = '%s'")])
+def test_commas_inside_text_are_not_values(read, name, text):
+    assert len(read(name, text % ("," * 2_000_001))["a"]) == 2_000_001
 
 
 def test_a_mapping_that_holds_itself_is_past_the_limit():

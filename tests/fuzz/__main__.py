@@ -1,16 +1,17 @@
 """Usage: fuzz [SECONDS] [TARGET...]. Each target runs for SECONDS, by default ten minutes."""
 
+import io
 import os
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["confold"]):
+with redirect_stderr(io.StringIO()), atheris.instrument_imports(include=["confold"]):
     import confold
     import confold._formats.dotenv
     import confold._formats.ini
@@ -25,13 +26,25 @@ TARGETS = {target.__name__: target for target in SEEDS}
 
 def fuzz(name, seconds):
     def attempt(data):
-        with suppress(confold.ConfigError):
-            TARGETS[name](data.decode(errors="ignore"))
+        text = data.decode(errors="ignore")
+        try:
+            TARGETS[name](text)
+        except confold.ConfigError:
+            pass
+        except Exception:
+            print(f"The input was {text!r}", flush=True)
+            raise
 
     corpus = tempfile.mkdtemp(prefix=f"confold-fuzz-{name}-")
     for number, seed in enumerate(SEEDS[TARGETS[name]]):
         Path(corpus, str(number)).write_text(seed)
-    limits = [f"-max_total_time={seconds}", "-max_len=400", "-timeout=10"]
+    limits = [
+        f"-max_total_time={seconds}",
+        "-max_len=400",
+        "-timeout=10",
+        "-verbosity=0",
+        "-print_final_stats=1",
+    ]
     atheris.Setup([name, corpus, f"-artifact_prefix={corpus}-", *limits], attempt)
     atheris.Fuzz()
 
@@ -40,7 +53,11 @@ def report(name, seconds):
     command = [sys.executable, "-m", "fuzz", seconds, name]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     lines = result.stdout.decode(errors="replace").splitlines()
-    print(f"{name}:", "\n".join(lines[-40:]) if result.returncode else lines[-1], flush=True)
+    print(
+        f"{name}:",
+        "\n".join(lines[-40:]) if result.returncode else lines[-5].split("::")[-1],
+        flush=True,
+    )
     return result.returncode
 
 

@@ -174,3 +174,8 @@ def test_a_boolean_is_not_a_number():
 def test_a_typed_dict_can_be_a_field_of_a_dataclass():
     schema = dataclasses.make_dataclass("Outer", [("server", ServerDict)])
     assert confold.load({"server": {"host": "h", "PORT": "1"}}).bind(schema).server["port"] == 1
+
+
+def test_json_text_fills_a_list_field_but_not_a_text_one(setenv):
+    setenv(APP_SERVERS='[{"HOST": "[1]", "port": 1}]')
+    assert confold.load("env://APP_").bind(Database).servers == [Server(host="[1]", port=1)]

@@ -80,6 +80,7 @@ YAML += [
     ("a: [\n  x # 1\n  ]\n", {"a[1]": "z"}, "a: [\n  x, # 1\n  z\n  ]\n"),
     ("t: |\n  x\nu: 1\na:\n  # c\n  b: 1\n", {"a.b": UNSET}, "t: |\n  x\nu: 1\n  # c\n"),
     ("a: 1\n", {"a": UNSET}, "#\n"),
+    ("# c\x85a: 1\n", {"a": UNSET}, "# c\x85\n"),
 ]
 JSON = [
     ('{ "a" : 1.50 ,"b":"\\u00e9" }', {"a": 2}, '{ "a" : 2 ,"b":"\\u00e9" }'),
@@ -317,3 +318,9 @@ def test_random_edits_change_the_planned_leaves_and_leave_every_other_line(name,
 
 def test_a_tagged_value_that_the_filter_hides_survives():
     assert edit("a.yaml", "r: !Ref X\na: 1\n", {"a": 2}, deny="r") == "r: !Ref X\na: 2\n"
+
+
+def test_a_tagged_list_that_is_overridden_can_be_replaced(write):
+    with confold.Store(write("a.yaml", "a: !Join\n  - x\n"), {"a": 1}) as store:
+        store.apply(store.plan({"a": ["z"]}))
+    assert Path("a.yaml").read_text() == "a:\n  - z\n"

@@ -6,6 +6,7 @@ from typing import Any
 
 from confold._errors import ParseError
 from confold._formats import Parsed, Parser
+from confold._formats.crowding import refuse_crowded
 from confold._formats.slips import Slip, duplicate_key, line_at, syntax_error
 from confold._tree.values import checked, decimal, too_deep
 
@@ -21,6 +22,7 @@ _SLIPS: list[Slip] = [
 def parse(text: str, expand: bool = False) -> list[Parsed]:
     if not text.strip():
         return []
+    refuse_crowded(text)
     try:
         data = json.loads(
             text, object_pairs_hook=_unique, parse_float=decimal, parse_constant=_refuse

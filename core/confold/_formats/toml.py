@@ -6,6 +6,7 @@ from typing import Any
 
 from confold._errors import ParseError
 from confold._formats import Parsed, Parser
+from confold._formats.crowding import refuse_crowded
 from confold._formats.slips import duplicate_key, line_at, syntax_error
 from confold._tree.values import MAX_DEPTH, checked, decimal, too_deep
 
@@ -21,6 +22,7 @@ _DEEP_KEY = re.compile(
 
 
 def parse(text: str, expand: bool = False) -> list[Parsed]:
+    refuse_crowded(text)
     if text.count(".") >= MAX_DEPTH and _DEEP_KEY.search(text):
         raise too_deep()
     try:

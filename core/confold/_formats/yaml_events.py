@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]  # it has no __all__ entry
+from ruamel.yaml.error import YAMLError
 
 from confold._errors import ConfigError, ParseError
 from confold._formats.slips import Slip, line_at, line_text, syntax_error

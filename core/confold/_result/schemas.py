@@ -1,18 +1,30 @@
-"""Respell keys the way a schema's fields are spelled, by walking pydantic's core schema."""
+"""Fit values to what a schema expects, by walking pydantic's core schema."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from confold._tree.retype import from_json
+
 _CHOICES = ("choices", "steps")
 _WRAPPED = ("schema", "lax_schema", "python_schema")
 _NUMBERS = {"int", "float", "decimal"}
+_COLLECTIONS = {
+    "list",
+    "set",
+    "frozenset",
+    "tuple",
+    "dict",
+    "typed-dict",
+    "model-fields",
+    "dataclass-args",
+}
 _NOT_A_NUMBER = object()
 
 
 class _Expected(NamedTuple):
     """What some schemas, any of which may take a value, expect of it."""
 
-    numbers_only: bool
+    types: set[str]
     items: list[Any]
     fields: dict[str, list[Any]]
     spellings: dict[str, str]
@@ -21,7 +33,7 @@ class _Expected(NamedTuple):
 
 
 class Fitter:
-    """Gives each key the spelling of the field that it matches in any letter case."""
+    """Prepares a value for one schema. A key takes the spelling of the field that it matches."""
 
     def __init__(self, schema: Any) -> None:
         self._root = [schema]
@@ -30,12 +42,16 @@ class Fitter:
 
     def fit(self, value: Any, schemas: Sequence[Any] | None = None) -> Any:
         schemas = self._root if schemas is None else schemas
-        if not schemas or not isinstance(value, dict | list | bool):
+        if not schemas or not isinstance(value, dict | list | bool | str):
             return value
         expected = self._expect(schemas)
         if isinstance(value, bool):
             # pydantic would take true for 1.
-            return _NOT_A_NUMBER if expected.numbers_only else value
+            return _NOT_A_NUMBER if expected.types <= _NUMBERS else value
+        if isinstance(value, str):
+            # A variable with no lower layer to give it a type has one in the schema.
+            data = from_json(value, ("[", "{")) if expected.types <= _COLLECTIONS else None
+            return value if data is None else self.fit(data, schemas)
         if isinstance(value, list):
             return [self.fit(item, expected.items) for item in value]
         fitted = {}
@@ -53,7 +69,7 @@ class Fitter:
             for name, schema in (field for shape in shapes for field in _fields(shape)):
                 fields.setdefault(name, []).append(schema)
             self._expected[key] = _Expected(
-                all(shape["type"] in _NUMBERS for shape in shapes),
+                {shape["type"] for shape in shapes},
                 [item for shape in shapes for item in _listed(shape.get("items_schema"))],
                 fields,
                 {name.lower(): name for name in fields},

@@ -33,10 +33,10 @@ def typed_like(text: str, old: Any) -> Any:
     if isinstance(old, int | float):
         return decimal(text) if _PLAIN_DECIMAL.fullmatch(text) else text
     if isinstance(old, list):
-        items = _from_json(text, "[")
+        items = from_json(text, "[")
         return items if items is not None else text.split(",") if text else []
     if isinstance(old, dict):
-        mapping = _from_json(text, "{")
+        mapping = from_json(text, "{")
         return text if mapping is None else mapping
     return text
 
@@ -88,7 +88,8 @@ def _split(whole: Leaf) -> Iterator[Leaf]:
         yield piece
 
 
-def _from_json(text: str, opener: str) -> Any:
+def from_json(text: str, opener: str | tuple[str, ...]) -> Any:
+    """Return the list or mapping that `text` spells, if it starts with `opener`, else None."""
     if not text.lstrip().startswith(opener):
         return None
     try:

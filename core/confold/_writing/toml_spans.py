@@ -4,6 +4,7 @@ import re
 import tomllib
 from typing import NamedTuple
 
+from confold._formats.crowding import STRING
 from confold._formats.toml import KEY
 from confold._writing.spans import Entry, Span
 
@@ -14,14 +15,8 @@ _KEYS = re.compile(rf"{KEY}(?:[ \t]*+\.[ \t]*+{KEY})*+")
 _BLANKS = re.compile(r"(?:[\s,]++|#[^\n]*+)*+")
 _HEADER = re.compile(rf"(\[\[?)[ \t]*+({_KEYS.pattern})[ \t]*+\]\]?")
 _ASSIGNMENT = re.compile(rf"({_KEYS.pattern})[ \t]*+=[ \t]*+")
-_SCALAR = re.compile(
-    r'"""(?:[^"\\]++|\\.|"(?!""))*+"{3,5}'
-    r"|'''(?:[^']++|'(?!''))*+'{3,5}"
-    r'|"(?:[^"\\]++|\\.)*+"'
-    r"|'[^']*+'"
-    r"|[^\s,\]}#]++(?: [0-9][^\s,\]}#]*+)?",  # A date and its time may have a space between them.
-    re.DOTALL,
-)
+# A date and its time may have a space between them.
+_SCALAR = re.compile(STRING + r"|[^\s,\]}#]++(?: [0-9][^\s,\]}#]*+)?", re.DOTALL)
 
 
 class Statement(NamedTuple):

@@ -69,7 +69,8 @@ class _Editor:
             raise _shared("is inside the alias", span)
         refilled = not span.entries and span.kind == "mapping" and not parent.bracketed
         merges = span.kind == "mapping" and any(one.key is None for one in span.entries)
-        if span.holds(new) and (new or span.bracketed or merges) and not refilled:
+        alike = span.holds(old) and span.holds(new)  # A tagged list is not read as a list.
+        if alike and (new or span.bracketed or merges) and not refilled:
             yield from self.collection(span, old, new)
         elif parent.bracketed:
             yield self._head(entry, self._scalar(span, new, flow=True))
@@ -144,10 +145,11 @@ class _Editor:
         kept = [entry for label, entry in entries if label not in change.removed]
         removed = [entry for label, entry in entries if label in change.removed]
         newline = newline_near(text, last.value.end)
-        if not kept and added:
+        shares_line = margin_at(text, first.start) is None
+        if not kept and (added or shares_line):
             yield Splice(first.start, last.value.end, newline.join(added)[column:])
             return
-        if removed and removed[0] is first and margin_at(text, first.start) is None:
+        if removed and removed[0] is first and shares_line:
             # The first entry shares its line with a dash, so the next one moves up to it.
             yield Splice(first.start, kept[0].start)
             removed = [entry for entry in removed if entry.start > kept[0].start]

@@ -1,0 +1,130 @@
+"""The manual's commands and recipes work. Its >>> examples run as doctests."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support import demo, manual
+
+PAGES = sorted([manual.ROOT / "README.md", *manual.ROOT.glob("docs/*.md")])
+RECIPES = manual.ROOT / "docs/recipes.md"
+
+
+@pytest.fixture(autouse=True)
+def _installed(setenv):
+    setenv(PATH=f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")
+
+
+def shell(command):
+    done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return done.returncode, done.stdout.decode()
+
+
+def python(code):
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@pytest.fixture
+def stores(vault, minio):
+    if "acme-config" not in [bucket["Name"] for bucket in minio.client().list_buckets()["Buckets"]]:
+        demo.fill(vault, minio)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(manual.sessions(p))], ids=lambda p: p.name
+)
+def test_each_command_prints_what_the_page_says(page, request):
+    manual.lay_out(page)
+    for command, output in manual.sessions(page):
+        if re.search(r"prod|check$", command):
+            request.getfixturevalue("stores")
+        assert shell(command)[1] == output, command
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [manual.ROOT / "README.md", *manual.ROOT.glob("docs/**/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert not anchor or anchor in slugs, (page.name, target, anchor)
+
+
+def test_the_demo_shows_prod_from_real_stores_with_its_secrets_masked(vault, minio):
+    status, output = shell(f"cd {manual.ROOT / 'tests'} && python -m support.demo")
+    assert status == 0
+    assert re.search(r"db\.password +\*+ +vault://secret/shop/prod/db", output)
+    assert re.search(r'db\.host +"db.prod.internal" +s3://acme-config/prod/shop.yaml:2', output)
+    assert "correct-horse" not in output
+
+
+def test_the_command_and_python_give_the_same_prod(stores):
+    manual.lay_out(RECIPES)
+    loaded = python(
+        "import confold, json; print(json.dumps(confold.load(profile='prod').to_dict()))"
+    )
+    assert json.loads(shell("confold export -p prod -f json")[1]) == json.loads(loaded)
+    assert json.loads(loaded)["db"]["password"] == "correct-horse"
+
+
+def test_the_fastapi_recipe(setenv):
+    manual.lay_out(RECIPES)
+    setenv(CONFOLD_PROFILE="dev")
+    code = """
+from fastapi.testclient import TestClient
+from main import app
+with TestClient(app) as client:
+    print(client.get("/features").text)
+"""
+    assert json.loads(python(code)) == {"search": True, "giftCards": True}
+
+
+def test_the_django_recipe(setenv):
+    manual.lay_out(RECIPES)
+    setenv(CONFOLD_PROFILE="dev", SHOP_SECRET_KEY="k", SHOP_DEBUG="yes")
+    setenv(DJANGO_SETTINGS_MODULE="site_settings")
+    code = "from django.conf import settings as s; print(s.DEBUG, s.DATABASES['default']['PORT'])"
+    assert python(code) == "True 5432\n"
+
+
+def test_the_docker_recipes_entry_point(setenv):
+    manual.lay_out(RECIPES)
+    setenv(CONFOLD_PROFILE="dev")
+    entry_point = json.loads(re.search(r"ENTRYPOINT (.*)", Path("Dockerfile").read_text())[1])
+    assert subprocess.check_output([*entry_point, "printenv", "DB_POOL_SIZE"]) == b"5\n"
+
+
+def test_the_kubernetes_recipe_with_its_volumes_as_folders(write, setenv):
+    manual.lay_out(RECIPES)
+    config_map, pod = yaml.safe_load_all(Path("pod.yaml").read_text())
+    [container] = pod["spec"]["containers"]
+    settings, secrets = (f".{mount['mountPath']}" for mount in container["volumeMounts"])
+    for name, text in config_map["data"].items():
+        write(f"{settings}/{name}", text.replace("dir:///", f"dir://{os.getcwd()}/"))
+    write(f"{secrets}/db_password", "from-the-secret\n")
+    setenv(**{one["name"]: f".{one['value']}" for one in container["env"]})
+    setenv(SHOP_SERVICE_HOST="10.0.0.1", SHOP_PORT="tcp://10.0.0.1:80")
+    command = [*container["command"], "sh", "-c", "echo $DB_HOST $DB_PASSWORD $PORT"]
+    assert (
+        subprocess.check_output(command, stdin=subprocess.DEVNULL)
+        == b"db.shop.svc from-the-secret\n"
+    )
+
+
+def test_the_github_actions_recipes_steps(stores, setenv, write):
+    manual.lay_out(RECIPES)
+    setenv(GITHUB_ENV=write("github_env", ""))
+    steps = yaml.safe_load(Path(".github/workflows/build.yml").read_text())["jobs"]["build"][
+        "steps"
+    ]
+    commands = [step["run"] for step in steps if step.get("run", "").startswith("confold")]
+    assert [shell(command)[0] for command in commands] == [0, 0]
+    names = re.findall(r"^(\w+)<<", Path("github_env").read_text(), re.MULTILINE)
+    assert names == ["VITE_API_URL", "VITE_FEATURES_SEARCH", "VITE_FEATURES_GIFT_CARDS"]
