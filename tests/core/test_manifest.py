@@ -69,6 +69,7 @@ def test_a_source_can_be_skipped_on_purpose(project):
     assert config["db.host"] == "base"
     assert "skipped    extra: on request" in str(config.explain("db.host"))
     assert confold.load(manifest=project, profile="dev", skip="extra")["db.host"] == "dev"
+    assert confold.load(manifest=project, profile="dev", skip="prod.yaml")["db.host"] == "dev"
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,12 @@ _COMMANDS = {
 class _Commands(click.Group):
     """Imports only the command that is run."""
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(130)  # click would exit with 1, which here means that the answer is no.
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

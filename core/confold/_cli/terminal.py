@@ -84,11 +84,12 @@ def table(rows: Sequence[Sequence[str]], colours: Sequence[str | None]) -> Itera
         for cell, template, size in zip(row, templates, widths, strict=True):
             gap = max(2, stop - used) if used else 0
             if columns and used and used + 2 + len(cell) > columns:
-                line, used, gap = line + "\n", 0, max(2, min(stop, columns - len(cell)))
+                line, used, gap = line + "\n", 0, stop if stop + len(cell) <= columns else 2
             elif columns:
                 gap = max(0, min(gap, columns - used - len(cell)))
             line += " " * gap + template.format(cell)
             used, stop = used + gap + len(cell), stop + size + 2
+            used = (used - 1) % columns + 1 if columns else used  # The terminal wraps a long cell.
         yield line.rstrip()
 
 

@@ -9,7 +9,7 @@ from confold._loading.parts import Part, make_parts
 from confold._sources.backend import Backend, Document
 from confold._sources.request import Request
 from confold._sources.session import Session
-from confold._sources.source import Source
+from confold._sources.source import Given, Source
 from confold._tree.paths import Keys
 from confold._tree.values import MAX_BYTES, SCALARS, checked, same, too_large
 
@@ -81,7 +81,12 @@ def _read(backend: Backend, request: Request, old: Reading | None) -> Reading:
     def attempt() -> Reading:
         if old and old.documents and not old.stale and not backend.changed(request, old.documents):
             return old
-        documents = _documents(backend.read(request))
+        items = _items(backend.read(request))
+        try:
+            documents = list(map(_checked, items))
+        except InvalidSourceError as error:
+            who = "it" if isinstance(backend, Given) else request.who()
+            raise error.restated(f"{who} gave something odd: {error}") from None
         return Reading(request.source, backend, documents, request.pruned)
 
     try:
@@ -93,18 +98,16 @@ def _read(backend: Backend, request: Request, old: Reading | None) -> Reading:
     return new._replace(parts=old.parts) if old and unchanged(old, new) else new
 
 
-def _documents(result: Any) -> list[Document]:
+def _items(result: Any) -> list[Any]:
     if isinstance(result, Mapping):
         result = Document(result)
     single = isinstance(result, Document | str | bytes) or not isinstance(result, Iterable)
-    return [_checked(item) for item in ([result] if single else result)]
+    return [result] if single else list(result)
 
 
 def _checked(document: Any) -> Document:
     if not isinstance(document, Document):
-        raise InvalidSourceError(
-            f"its backend returned a {type(document).__name__}, not a mapping or Documents."
-        )
+        raise InvalidSourceError(f"a {type(document).__name__}, not a mapping or Documents.")
     data, path = document.data, document.path
     if not (
         isinstance(path, tuple | list)
@@ -117,7 +120,7 @@ def _checked(document: Any) -> Document:
         )
     ):
         raise InvalidSourceError(
-            "its backend returned a malformed Document. `path` is a tuple of text, `location` is "
+            "a malformed Document. `path` is a tuple of text, `location` is "
             "text, `version` is text or an integer, and data with a `format` is bytes."
         )
     if isinstance(data, str | bytes) and len(data) > MAX_BYTES:

@@ -41,15 +41,15 @@ def make_recipe(
                 f"the profile {profile!r} needs a manifest, which sources given alone replace. "
                 "Name the manifest too, and they go on top of it."
             )
-        recipe, elsewhere = Recipe([], "fold", (), {}, []), list[str]()
+        recipe = Recipe([], "fold", (), {}, [])
     else:
-        recipe, elsewhere = _from_manifest(manifest, profile)
+        recipe = _from_manifest(manifest, profile)
     on_top = [Source(source) for source in given]
     sources = recipe.sources + on_top
     skipped = [skip] if isinstance(skip, str) else list(skip)
     names = [source.name for source in sources]
     for name in skipped:
-        if name not in names and name not in elsewhere:
+        if name not in names and all(name != other.name for other in recipe.foreign):
             raise unknown("source", name, names)
     return recipe._replace(
         sources=[source for source in sources if source.name not in skipped],
@@ -60,10 +60,7 @@ def make_recipe(
     )
 
 
-def _from_manifest(
-    path: str | os.PathLike[str] | None, profile: str | None
-) -> tuple[Recipe, list[str]]:
-    """Return the recipe for a profile, and the names of the sources that it leaves out."""
+def _from_manifest(path: str | os.PathLike[str] | None, profile: str | None) -> Recipe:
     from confold._sources.manifest import read_manifest
 
     manifest = read_manifest(path)
@@ -80,9 +77,8 @@ def _from_manifest(
     elif profile is not None:
         raise unknown("profile", profile, [])
     sources = manifest.sources(profile)
-    elsewhere = [entry.source(profile).name for entry in manifest.entries]
     # With no list of profiles, any other name stands for all the others.
     others = [name for name in choices or [f"{profile}+"] if name != profile] if profile else []
     theirs = [source for name in others for source in manifest.sources(name)]
     case = manifest.case or "fold"
-    return Recipe(sources, case, (), manifest.views, [], profile, theirs), elsewhere
+    return Recipe(sources, case, (), manifest.views, [], profile, theirs)

@@ -45,6 +45,8 @@ class Request:
     concurrency = MAX_IN_FLIGHT
     """How many requests `map` keeps in flight, and so how many connections to pool."""
     names: Names | None = None
+    who: Callable[[], str]
+    """Names the plugin, for the core's errors."""
 
     def __init__(self, source: Source, case: Case, registry: Registry, shared: Shared) -> None:
         self.source = source

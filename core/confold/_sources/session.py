@@ -97,6 +97,7 @@ class Session:
             backend = self._backends[source] = _create(plugin, source)
         if backend.loggers:
             mute(backend.loggers)
+        request.who = plugin.who
         request.names = source.names or backend.names
         self.busy.add(source.name)
         try:

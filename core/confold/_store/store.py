@@ -5,12 +5,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
-from confold._errors import ConfigError, InvalidSourceError, unchained
+from confold._errors import ConfigError, InvalidSourceError, UnavailableError, unchained
 from confold._loading.loader import Loader, Snapshot
 from confold._result.config import Config
+from confold._sources.faults import describe
 from confold._sources.recipe import make_recipe
 from confold._sources.source import Source, SourceLike
 from confold._store.listeners import Change, Listeners, subscribe
@@ -173,13 +173,18 @@ class Store(Generic[Model]):
         return snapshot.config.bind(self._schema) if self._schema else cast(Model, None)
 
     def _poll(self, files: bool, stores: bool) -> bool:
-        with self._lock, suppress(ConfigError):
-            if files:
-                self._tracker.poll(self._tracker.local, settle=True)
-            if stores:
-                self._tracker.poll(self._tracker.remote)
-                self._tracker.poll_references()
-            self._refresh()
+        try:
+            with self._lock:
+                if files:
+                    self._tracker.poll(self._tracker.local, settle=True)
+                if stores:
+                    self._tracker.poll(self._tracker.remote)
+                    self._tracker.poll_references()
+                self._refresh()
+        except ConfigError:
+            pass  # The listeners have heard of it.
+        except Exception as error:  # Such as running out of threads, which may pass.
+            self._listeners.failed(UnavailableError(f"a poll raised {describe(error)}."))
         return self._tracker.in_outage
 
     @unchained
