@@ -93,16 +93,18 @@ def package() -> None:
 def matrix(*arguments: str) -> None:
     install_servers()
     uv = [environment(".venv", *group("dev")), "-m", "uv"]
-    for version, resolution in (
-        ("3.11", "lowest-direct"),
-        ("3.12", "highest"),
-        ("3.13", "highest"),
-    ):
+    extras = PROJECT["project"]["optional-dependencies"].values()
+    requirements = [
+        *PROJECT["project"]["dependencies"],
+        *(one for extra in extras for one in extra),
+    ]
+    lowest = [one.replace(">=", "==") for one in requirements if ">=" in one]
+    for version, pins in (("3.11", lowest), ("3.12", []), ("3.13", [])):
         with tempfile.TemporaryDirectory() as folder:
-            print(f"Python {version}, {resolution} versions", flush=True)
+            print(f"Python {version}", *pins, flush=True)
             run(*uv, "venv", "-q", "--python", version, folder)
             install = [*uv, "pip", "install", "-q", "--python", folder]
-            run(*install, "--resolution", resolution, "-e", ".[all]", "pip>=23", *group("dev"))
+            run(*install, "-e", ".[all]", "pip", *group("dev"), *pins)
             run(Path(folder, "bin/python"), "-m", "pytest", "-q", *arguments)
 
 

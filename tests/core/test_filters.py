@@ -197,7 +197,7 @@ class Pruning(confold.Backend):
 @given(small_trees, rules, rules)
 def test_pruning_never_changes_the_result(tree, inner, outer):
     def load(source):
-        return confold.load(Filtered(Filtered(source, **inner), **outer)).to_dict()
+        return confold.load(Filtered(Source(source, names="literal", **inner), **outer)).to_dict()
 
     assert load(Pruning(tree)) == load(tree)
 

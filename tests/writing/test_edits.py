@@ -174,6 +174,7 @@ def test_any_text_reads_back_as_given(name, expand):
         ("a.yaml", "a: &x {p: {q: 1}}\nb: {<<: *x}\n", {"b.p.r": 1}, "read_only", "<<"),
         ("a.yaml", "a: |\n  x", {"b": 1}, "read_only", "final line break"),
         (".env", "A=1\nB=${A}\n", {"a": "2"}, "read_only", "later line"),
+        (".env", "A=1\n", {"a": "\0"}, "type_mismatch", "NUL"),
         (".env", "A=1\n", {"a": None}, "type_mismatch", "null"),
         (".env", "A=1\n", {"a": [1]}, "read_only", "give it back"),
         ("a.toml", "a = 1\n", {"a": None}, "type_mismatch", "null"),
@@ -276,7 +277,7 @@ FORMATS = {
     "a.yaml": (yaml_lines, values(scalars, keys, 4)),
     "a.json": (json_lines, values(scalars, keys, 4)),
     "a.toml": (toml_lines, values(texts | small_numbers | st.booleans(), keys, 4)),
-    ".env": (dotenv_lines, texts.filter(lambda text: "\r" not in text)),
+    ".env": (dotenv_lines, texts.filter(lambda text: "\r" not in text and "\0" not in text)),
 }
 
 

@@ -15,6 +15,8 @@ def spell(text: str, quote: str = "", *, template: bool = False) -> str:
     A `template` is text that will be expanded, which single quotes would prevent.
     """
     require_unicode(text)
+    if "\0" in text:
+        raise UnwritableError("a NUL character")
     if not quote and _BARE.fullmatch(text):
         return text
     # Only single quotes keep ${ as it is, and only double ones can escape a line end.

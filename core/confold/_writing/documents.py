@@ -81,4 +81,4 @@ def _edit(
         cause = next(causes, "")
         raise ReadOnlyError(f"the edit would change other values{cause}. Edit the file by hand.")
     # A watch takes a blank file for one that is half written.
-    return edited if edited.strip() else f"#{newline_near(text, 0)}"
+    return edited if edited.strip() else f"{edited}#{newline_near(text, 0)}"
