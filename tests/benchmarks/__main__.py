@@ -1,8 +1,8 @@
 import os
 import platform
+import subprocess
 import sys
 import tempfile
-from importlib import import_module
 
 from support.servers import AWS_ENVIRONMENT
 
@@ -15,8 +15,12 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "VAULT_", "
     del os.environ[name]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile everything.
 os.environ.update(AWS_ENVIRONMENT, PYTHONPATH=os.path.dirname(os.path.dirname(__file__)))
-print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+print(
+    f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores", flush=True
+)
 for name in chosen:
     with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        import_module(f"benchmarks.{name}").main()
+        # Each has a process of its own, so that none inherits another's imports and memory.
+        code = f"from benchmarks.{name} import main; main()"
+        if status := subprocess.run([sys.executable, "-c", code], cwd=folder).returncode:
+            sys.exit(status)

@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from timeit import Timer
 
 from benchmarks import inputs, peers
 from benchmarks.timing import race, report, require
@@ -18,6 +19,15 @@ def main():
         for name, peer in libraries.items():
             require(peer.as_dict(loads[name]()) == expected, name)
         report(f"Load a YAML base and 4 overlays, {count:,} leaves", race(loads, rounds))
+        if count == 100:
+            runs = race(
+                {
+                    name: partial(Timer(load, "gc.enable()").timeit, 20)
+                    for name, load in loads.items()
+                },
+                11,
+            )
+            report("The same, 20 times in a row", {name: time / 20 for name, time in runs.items()})
 
     sample = random.Random(0).sample(list(result), 200)
     paths, values = [".".join(path) for path in sample], [result[path] for path in sample]

@@ -1,5 +1,6 @@
 """Time every feature at three sizes, through Python and the command, to see how cost grows."""
 
+import gc
 import itertools
 import subprocess
 import sys
@@ -33,9 +34,8 @@ def prepare(count):
         )
     for seed, profile in enumerate(("dev", "prod")):
         inputs.save(f"{profile}.yaml", inputs.overlay(base, seed))
-    small = inputs.leaves("nested", max(1, count // 200))
     for n in range(min(count, 200)):
-        inputs.save(f"layers{count}/{n:03}.yaml", inputs.overlay(small, n, part=1))
+        inputs.save(f"layers{count}/{n:03}.yaml", inputs.leaves("nested", max(1, count // 200), n))
     Path("confold.yaml").write_text(MANIFEST)
     return base
 
@@ -119,7 +119,10 @@ def main():
     for count in SIZES:
         for name, call, arguments in features(count, prepare(count)):
             if call:
+                gc.collect()
+                gc.freeze()  # Or the collector would also sweep these inputs, which grow as well.
                 python.setdefault(name, []).append(race({name: call}, 3)[name])
+                gc.unfreeze()
             if arguments:
                 commands.setdefault(name, []).append(command(arguments))
     sizes = "".join(f"{count:>10,}" for count in SIZES)

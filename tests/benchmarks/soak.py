@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import random
-import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -23,7 +22,7 @@ def usage():
     megabytes = (
         int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
     )
-    return megabytes, threading.active_count(), len(os.listdir("/proc/self/fd"))
+    return megabytes, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 
 
 def main():

@@ -156,7 +156,7 @@ def test_a_watch_rides_out_a_restart_of_vault_and_s3(stores, watched):
 
 
 FORKING = """
-import os, sys, threading, time, confold
+import os, sys, time, confold
 from support.sockets import connections
 
 ports = [int(port) for port in sys.argv[1:]]
@@ -174,7 +174,7 @@ if os.fork() == 0:
 assert os.wait()[1] == 0
 store.close()
 time.sleep(0.2)
-assert (connections(ports), threading.active_count()) == (set(), 1)
+assert (connections(ports), len(sys._current_frames())) == (set(), 1)
 """
 
 
