@@ -15,6 +15,7 @@ import pytest
 import confold
 from support.aws_stub import Answer, client_of, intercepted, json_answer, json_error, self_signed
 from support.leaks import CANARY, fails
+from support.waiting import eventually
 
 URLS = ["s3://bucket/a.yaml", "ssm:///app/", "secretsmanager://app/db"]
 ROLE = "arn:aws:iam::123456789012:role/reader"
@@ -260,14 +261,13 @@ def test_a_cache_entry_belongs_to_one_region_account_and_server(setenv, monkeypa
 
 
 def test_a_silent_server_holds_neither_the_load_nor_a_thread():
-    before = set(threading.enumerate())
+    before = sys._current_frames().keys()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"{URLS[0]}?endpoint_url=http://127.0.0.1:{silent.getsockname()[1]}"
         start = time.monotonic()
         with fails("unavailable"):
             confold.load(confold.Source(url, timeout=0.5))
-        for thread in set(threading.enumerate()) - before:
-            thread.join(5)
+        eventually(lambda: sys._current_frames().keys() <= before)
         assert time.monotonic() - start < 4
 
 
