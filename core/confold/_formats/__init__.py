@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
 from confold._errors import ParseError
+from confold._formats.slips import line_at
 from confold._tree.leaves import Names
 from confold._tree.values import MAX_BYTES, too_large
 
@@ -69,9 +70,8 @@ def decode(data: bytes | str, encoding: str | None) -> str:
             "code page, save it as UTF-8, or set `encoding` on the source."
         ) from None
     if (nul := text.find("\0")) >= 0:
-        line = text.count("\n", 0, nul) + 1
         raise ParseError(
-            f"line {line} has a NUL character, as UTF-16 text does. "
+            f"line {line_at(text, nul)} has a NUL character, as UTF-16 text does. "
             "Save the file as UTF-8, or set `encoding` on the source."
         )
     return text.removeprefix("\ufeff")

@@ -114,12 +114,11 @@ class Cache:
             (rule.allow and [p.text for p in rule.allow], [p.text for p in rule.deny])
             for rule in source.rules
         ]
+        backend = self._session.backend(source)
         facts = (
             source.url or source.name,
-            os.path.normpath(os.path.join(self._start, source.base))
-            if self._session.backend(source).local
-            else "",
-            self._session.backend(source).address,
+            os.path.normpath(os.path.join(self._start, source.base)) if backend.local else "",
+            backend.address,
             sorted(source.options.items()),
             rules,
             (source.at, source.names, source.prefix, source.secret, source.expand),

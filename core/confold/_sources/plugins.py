@@ -91,7 +91,9 @@ class Registry:
             and name not in installed(FORMATS)
             and not self._is_given(FORMATS, name)
         ):
-            return _remembering(_formats.built_in(name))
+            parser = _formats.built_in(name)
+            # A write parses its new text to check it, to preview it and to reload it.
+            return parser._replace(parse=lru_cache(maxsize=1)(parser.parse))
         plugin = self.plugin(FORMATS, name, timeout)
         made = guarded(lambda: plugin.hook(name=name), timeout, plugin.who)
         if not isinstance(made, Format):
@@ -142,19 +144,6 @@ def _scan(search_path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]
 
 def _clash(kind: Kind, name: str, claims: list[EntryPoint]) -> bool:
     return len(claims) + (kind is FORMATS and name in BUILT_IN) > 1
-
-
-def _remembering(parser: Parser) -> Parser:
-    """Keep the last result: a write parses its text to check it, to preview it and to reload it."""
-    last: dict[tuple[str, bool], list[Parsed]] = {}
-
-    def parse(text: str, expand: bool) -> list[Parsed]:
-        if (text, expand) not in last:
-            last.clear()
-            last[text, expand] = parser.parse(text, expand)
-        return last[text, expand]
-
-    return Parser(parse, parser.untyped, parser.names)
 
 
 def _plain(data: object, plugin: Plugin) -> Any:

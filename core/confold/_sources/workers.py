@@ -53,11 +53,17 @@ def start(jobs: Sequence[Job[T]], *, maybe_quick: bool = False) -> Callable[[], 
         worker = Job(partial(_work, queue))
         # `threading.Thread` waits for each thread to report back, which doubles its cost.
         _thread.start_new_thread(worker.run, ())
-        waiting = len(jobs) + 1
-        while maybe_quick and not count and 0 < len(queue) < waiting and len(jobs) > 1:
-            waiting = len(queue)
-            worker.wait(time.monotonic() + _STALL)
+        if maybe_quick and count == 0 and len(jobs) > 1:
+            _wait_until_stalled(worker, queue)
     return queue.clear
+
+
+def _wait_until_stalled(worker: Job[None], queue: deque[Job[Any]]) -> None:
+    """Wait for as long as there are jobs in the queue and the worker keeps taking them."""
+    while waiting := len(queue):
+        worker.wait(time.monotonic() + _STALL)
+        if len(queue) == waiting:
+            return
 
 
 def _work(queue: deque[Job[Any]]) -> None:

@@ -55,8 +55,9 @@ class Retyper:
 
     def retype(self, leaf: Leaf, passes: Callable[[Leaf], bool]) -> Iterable[Leaf]:
         """Return what a leaf's text stands for. A misfit is an error only if it `passes`."""
-        text, model = leaf.value, self._model(leaf)
-        if not isinstance(text, str) or model is None or isinstance(model, str):
+        text = leaf.value
+        model = self._model(leaf) if isinstance(text, str) else None
+        if model is None or isinstance(model, str):
             return [leaf]
         failure = _retype(leaf, model)
         if failure and passes(leaf):
