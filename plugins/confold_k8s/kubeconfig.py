@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+import yaml
 
 import confold
 from confold_http.transport import Trust, server_url
@@ -76,8 +75,8 @@ def _chosen(file: Path | None, name: str | None) -> tuple[Entry, Entry, str]:
 
 def _parsed(path: Path) -> Entry:
     try:
-        config = YAML(typ="safe").load(path.read_bytes()) or {}
-    except (OSError, YAMLError):
+        config = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
+    except (OSError, ValueError, yaml.YAMLError):
         config = None
     if not isinstance(config, dict):
         raise confold.InvalidSourceError(

@@ -178,7 +178,7 @@ print(*(name for name in sys.modules.keys() - at_start if hasattr(sys.modules[na
 """
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     packages = {name.partition(".")[0] for name in modules if not name.startswith("confold")}
-    assert packages - sys.stdlib_module_names == {"pluggy", "ruamel", "_ruamel_yaml"}
+    assert packages - sys.stdlib_module_names == {"pluggy", "yaml"}
     assert not packages & {"configparser", "tomllib"}
 
 

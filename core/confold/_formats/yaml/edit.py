@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from ruamel.yaml import events as yaml
-from ruamel.yaml.events import ScalarEvent
+import yaml
+from yaml import ScalarEvent
 
 from confold._errors import ReadOnlyError
 from confold._formats import splicing
 from confold._formats.base import Edit
 from confold._formats.splicing import Member, Span, Splice, line_end, line_start, newline_near
 from confold._formats.yaml import dump
-from confold._formats.yaml.read import consume, resolve
+from confold._formats.yaml.events import consume
+from confold._formats.yaml.read import resolve
 
 _BODY_MARGIN = re.compile(r"[\r\n]( +)[^ \r\n]")
 _BLANKS = r"(?:\s++|#[^\r\n]*+)*+"
@@ -282,7 +283,7 @@ def _span(text: str, event: Any, colon: int) -> Span:
     if type(event) is yaml.AliasEvent:
         return Span("scalar", start, end, event)
     empty = type(event) is ScalarEvent and not event.value and not event.style
-    if event.anchor or event.ctag is not None:
+    if event.anchor or event.tag is not None:
         start = _end(_PROPERTIES, text, start)
         start = start if empty else _end(_SKIP, text, start)
     elif empty:

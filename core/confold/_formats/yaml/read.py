@@ -1,21 +1,19 @@
-"""Read YAML: build its documents from ruamel.yaml's events, by the core schema of YAML 1.2."""
+"""Read YAML: build its documents from its events, by the core schema of YAML 1.2."""
 
 import binascii
 import math
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
-from ruamel.yaml import events as yaml
-from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]  # it has no __all__ entry
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.events import MappingEndEvent, MappingStartEvent, ScalarEvent
+import yaml
+from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent
 
-from confold._errors import ConfigError, LimitError, ParseError
+from confold._errors import LimitError, ParseError
 from confold._formats import errors
 from confold._formats.base import Content
-from confold._formats.errors import Mistake, duplicate_key, line_at, syntax_error
+from confold._formats.errors import duplicate_key
+from confold._formats.yaml.events import STAR_NEEDS_QUOTES, consume
 from confold._tree import values
 from confold._tree.leaves import Marks
 from confold._tree.values import (
@@ -55,27 +53,6 @@ _NUMBER = re.compile(
     r"|[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?"
 )
 _PADDING = r"\A([-+]?)0+(?=[0-9])"
-T = TypeVar("T")
-
-STAR_NEEDS_QUOTES = 'Text that starts with * needs quotes in YAML, as in "*.password".'
-_MISTAKES: list[Mistake] = [
-    (r"^ *\t", "It is indented with a tab. Indent with spaces."),
-    (r"[\[{,:] *\$\{.*[\]}] *[\]},]", "Inside brackets or braces, a ${...} needs quotes."),
-    (r"\{\{", "Text that starts with {{ needs quotes, or the template was not rendered."),
-]
-_RESERVED = {"*": STAR_NEEDS_QUOTES} | {
-    char: f"Text that starts with {char} needs quotes in YAML." for char in "@%`!&"
-}
-# The parsers' own messages can quote the input, so they only choose among ours.
-_ADVICE = {
-    "mapping values are not allowed": "Check the indentation, or quote text that holds a colon.",
-    "unknown escape": "A backslash is an escape in double quotes. Use single quotes.",
-    "double-quoted scalar": "A backslash is an escape in double quotes. Use single quotes.",
-    "quoted scalar": "A quote is not closed.",
-    "flow sequence": "Check the brackets and commas, and quote text that holds either.",
-    "flow mapping": "Check the braces and commas, and quote text that holds either.",
-    "simple key": "A key needs a colon and a space after it.",
-}
 
 
 class _Anchor(NamedTuple):
@@ -120,14 +97,14 @@ def _build(events: Iterator[Any]) -> list[Content]:
                 if event.anchor:
                     anchors[event.anchor] = _Anchor(value, text=value)
                 continue
-            if event.ctag is not None:
+            if event.tag is not None:
                 value, tagged = construct(event.tag, value, _line(event)), True
             elif not event.style and value[:1] in TYPED_STARTS:
                 if value in _BARE and lines:
                     bare.add((lines[key], key))
                 value = resolve(value)
             if event.anchor:
-                is_bare = not (event.style or event.ctag) and event.value in _BARE
+                is_bare = not (event.style or event.tag) and event.value in _BARE
                 anchors[event.anchor] = _Anchor(value, text=event.value, bare=is_bare)
             count += 1
         elif kind is MappingStartEvent or kind is yaml.SequenceStartEvent:
@@ -148,7 +125,7 @@ def _build(events: Iterator[Any]) -> list[Content]:
             value = _merged(container) if lines and _MERGE in lines else container
             container, lines, key, event, count_before, deepest_before = stack.pop()
             count += 1
-            if event.ctag is not None and event.tag not in _COLLECTION_TAGS:
+            if event.tag is not None and event.tag not in _COLLECTION_TAGS:
                 value, tagged = _all_tagged(value, Tagged(_line(event), event.tag)), True
             if event.anchor:
                 anchors[event.anchor] = _Anchor(value, count - count_before, deepest - len(stack))
@@ -297,49 +274,3 @@ def construct(tag: str, text: str, line: int) -> Any:
     else:
         return Tagged(line, tag)
     raise ParseError(f"the value at line {line} does not fit its !!{kind} tag. Remove the tag.")
-
-
-def consume(text: str, reader: Callable[[Iterator[Any]], T]) -> T:
-    """Return what `reader` makes of the events of `text`.
-
-    The C parser is ten times as fast, but refuses some valid YAML, such as `[localhost:8080]`.
-    """
-    try:
-        return reader(_c_events(text))
-    except (YAMLError, UnicodeError) as error:
-        first = _refusal(text, error)
-    try:
-        return reader(_pure_events(text))
-    except ConfigError:
-        raise
-    except Exception as error:  # On odd input the pure parser fails in many ways.
-        second = _refusal(text, error)
-    # Each stops at something that the other accepts, so the later stop is the real fault.
-    raise (first if first[0] > second[0] else second)[1]
-
-
-def _c_events(text: str) -> Iterator[Any]:
-    return iter(CParser(text).get_event, None)
-
-
-def _pure_events(text: str) -> Iterator[Any]:
-    events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
-    return events
-
-
-def _refusal(text: str, error: Exception) -> tuple[int, ParseError]:
-    """Return how far the parser got, and the error for the user."""
-    mark = getattr(error, "problem_mark", None)
-    if mark is None:
-        # The C reader counts bytes, so only the pure reader's position is an index.
-        index = getattr(error, "position", 0) if getattr(error, "encoding", "") == "unicode" else 0
-        return index, syntax_error("YAML", text, line_at(text, index), None, "Check that line.")
-    reached = mark.index
-    context = getattr(error, "context", None) or ""
-    said = f"{getattr(error, 'problem', '')} {context}"
-    if context.startswith("while scanning") and "tab" not in said:
-        mark = getattr(error, "context_mark", None) or mark
-    advice = next((say for cue, say in _ADVICE.items() if cue in said), None)
-    start = errors.line_text(text, mark.line + 1)[mark.column : mark.column + 1]
-    advice = _RESERVED.get(start) or advice or "Check the indentation and the quotes."
-    return reached, syntax_error("YAML", text, mark.line + 1, mark.column + 1, advice, _MISTAKES)
