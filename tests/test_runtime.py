@@ -69,10 +69,10 @@ def test_waiting_for_a_thread_is_not_the_sources_time(write, released, url):
         return Calling(lambda request: {"a": source.path == "quick" or released.wait()})
 
     write("a.yaml", "a: 1")
-    hung = [Source(f"slow://{n}", timeout=0.6) for n in range(32)]
+    hung = [Source(f"slow://{n}", timeout=0.6) for n in range(confold.Request.concurrency)]
     with pytest.raises(confold.UnavailableError) as caught:
         confold.load(*hung, Source(url, timeout=0.4), plugins={"slow": plugin(make)})
-    assert len(str(caught.value).splitlines()) == 32
+    assert len(str(caught.value).splitlines()) == len(hung)
 
 
 def test_references_to_a_store_that_hangs_cost_one_timeout(released):
@@ -101,7 +101,7 @@ def test_one_bound_on_threads_holds_for_a_whole_load():
         *(f"{name}://" for name in "abcdef"), plugins=dict.fromkeys("abcdef", trees)
     )
     assert config.to_dict() == {name: list(range(100)) for name in "abcdef"}
-    assert 6 < max(counts) <= 64 + 6  # A thread that has no more work may not have ended yet.
+    assert 6 < max(counts) <= 96 + 6  # A thread that has no more work may not have ended yet.
 
 
 @pytest.mark.parametrize("threads", [0, 1, 3])

@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-MAX_THREADS = 64
-MAX_IN_LANE = 32
+MAX_IN_LANE = 48
+MAX_THREADS = 2 * MAX_IN_LANE
 
 
 class Job(Generic[T]):
