@@ -89,6 +89,7 @@ def test_an_ascii_locale_changes_nothing(write, cli, setenv, name):
         ("!!binary aGk=", b"hi"),
         ("[localhost:8080, http://x/y]", ["localhost:8080", "http://x/y"]),
         ("[a:1, !!str 2]", ["a:1", "2"]),
+        ("[&a.b !!str 2, *a.b, '3', {c: 4}]", ["2", "2", "3", {"c": 4}]),  # Not for libyaml.
         ("{404: a, true: b, 1.10: c, ~: d}", {"404": "a", "true": "b", "1.10": "c", "~": "d"}),
         ("10\xa0km", "10\xa0km"),
     ],

@@ -140,7 +140,7 @@ def editor(name, text):
 FILES = {
     "yaml": [
         "a: &x\n  - b: |+\n      t\n\n    c: {d: !!str 1, e}\n  -\n"
-        "? f\n: [*x, h:1] # i\ng:\n  <<: {j: 'k'}\n",
+        "? f\n: [*x, :1] # i\ng:\n  <<: {j: 'k'}\n",
         "%YAML 1.2\n---\na: !!binary aGk=\nb: >-\n  0x1\n...\n---\n1e5: .inf",
     ],
     "json": ['{"a": [1.0,], // c\n "b": {/* d */},}'],

@@ -70,7 +70,7 @@ def command() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Imports and a load make many objects, and next to no garbage.
+    gc.set_threshold(200_000)  # Imports and a load make many objects, and next to no garbage.
     try:
         command(prog_name="confold")
     except ConfigError as error:

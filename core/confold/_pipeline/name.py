@@ -20,7 +20,7 @@ from confold._tree.paths import (
     squash,
 )
 from confold._tree.spelling import INDEX, Speller, spelled_inside
-from confold._tree.values import MAX_DEPTH, too_deep, type_name
+from confold._tree.values import MAX_DEPTH, Lined, too_deep, type_name
 
 Path = tuple[Segment, ...]
 
@@ -33,6 +33,8 @@ class Namer:
         self._speller = Speller(tree)
         self._coined: set[Keys] = set()
         """The paths that no lower layer had, and so are a variable's own name."""
+        self._parents: dict[Keys, Keys] = {}
+        """One tuple for each parent, which its leaves then share."""
         self._twins: set[str] = set()
         """The names that the layer has in more than one letter case, where case counts."""
 
@@ -46,13 +48,8 @@ class Namer:
         named: list[Leaf] = []
         for subtree in layer:
             provenance = subtree.ranked(rank)
-            leaves = flatten(subtree.data, provenance.mount, provenance)
-            if prefix := provenance.prefix:
-                leaves = [
-                    one
-                    for one in leaves
-                    if one.stored[0].removeprefix(prefix) not in ("", one.stored[0])
-                ]
+            data = _with_prefix(subtree.data, provenance.prefix)
+            leaves = flatten(data, provenance.mount, provenance)
             literal = provenance.names in (None, "literal") and not provenance.env_entry
             if not literal or (provenance.untyped and self._tree.root):
                 mounts = self._mounts(provenance)
@@ -74,18 +71,19 @@ class Namer:
                 leaf.move(leaf.path, "")
 
     def _placed(self, leaf: Leaf, mounts: list[Keys], gate: Filtered) -> Leaf:
-        paths = [path for mount in mounts for path in self._paths(leaf, mount)]
+        stored = leaf.stored
+        paths = [path for mount in mounts for path in self._paths(leaf, stored, mount)]
         for path in paths:
             keys = leading_keys(path) if leaf.provenance.names == "paths" else path
             try:
-                _move(leaf, keys)
+                self._move(leaf, keys)
                 if len(paths) > 1:
                     choices = " or ".join(sorted(map(format_path, paths)))
                     advice = "Put two underscores between keys, and spell each key as it is."
-                    name = leaf.provenance.mount[-1] if len(mounts) > 1 else leaf.stored[0]
+                    name = leaf.provenance.mount[-1] if len(mounts) > 1 else stored[0]
                     raise ParseError(f"{name} could mean {choices}. {advice}")
                 if leaf.provenance.names == "paths":
-                    self._speller.refuse_twin(leading_keys(parse_path(leaf.stored[0])))
+                    self._speller.refuse_twin(leading_keys(parse_path(stored[0])))
                 plain = len(keys) == len(path) and not self._tree.root
                 return leaf if plain else self._beneath_leaf(leaf, path)
             except ConfigError as error:
@@ -101,25 +99,31 @@ class Namer:
             return [mount]
         return self._spelled(mount[:-1], split_keys(mount[-1:], "__"))
 
-    def _paths(self, leaf: Leaf, mount: Keys) -> list[Any]:
+    def _move(self, leaf: Leaf, path: Keys) -> None:
+        if len(path) - len(leaf.provenance.mount) > MAX_DEPTH:
+            raise too_deep()
+        parent, key = path[:-1], path[-1]
+        if key != leaf.key or parent != leaf.parent:
+            leaf.move(self._parents.setdefault(parent, parent), key)
+
+    def _paths(self, leaf: Leaf, stored: Keys, mount: Keys) -> list[Any]:
         """Return each path that a leaf's stored keys could mean."""
-        stored = leaf.stored
         match leaf.provenance.names:
             case "env":
-                return self._env_paths(leaf, mount)
+                return self._env_paths(leaf, stored, mount)
             case "dotted":
                 return [mount + self._without_brackets(mount, split_keys(stored, "."))]
             case "paths":
                 return [(*mount, *(s for s in parse_path(stored[0]) if s is not ...), *stored[1:])]
         return [mount + stored]
 
-    def _env_paths(self, leaf: Leaf, mount: Keys) -> list[Keys]:
+    def _env_paths(self, leaf: Leaf, stored: Keys, mount: Keys) -> list[Keys]:
         if self._tree.case == "exact" and (name := leaf.variable) and not name.islower():
             # HTTP_PROXY beside http_proxy keeps its capitals, and so do those that override it.
             as_written = split_keys([name], "__")
             if name.lower() in self._twins or self._tree.find(as_written) is not None:
                 return [as_written]
-        return self._spelled(mount, env_keys(leaf.stored, leaf.provenance.prefix))
+        return self._spelled(mount, env_keys(stored, leaf.provenance.prefix))
 
     def _spelled(self, mount: Keys, keys: Keys) -> list[Keys]:
         """Return each path that an env name spells in the lower layers, or else its own."""
@@ -205,6 +209,14 @@ class Namer:
         return leaf
 
 
+def _with_prefix(data: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Return the entries whose names have the prefix, and something after it."""
+    if not prefix:
+        return data
+    kept = {name: data[name] for name in data if name.startswith(prefix) and name != prefix}
+    return Lined(kept, getattr(data, "lines", {}))
+
+
 def _inside(value: Any, rest: Path, explicit: bool) -> Path:
     """Return the keys and indices that `rest` spells inside a list, as its items spell them."""
     inside: list[Segment] = []
@@ -244,10 +256,3 @@ def _words(keys: Keys) -> list[str]:
 def _mismatch(problem: str, below: Any) -> TypeMismatchError:
     value = below.value if isinstance(below, Leaf) else below
     return TypeMismatchError(problem, expected=type_name(value), actual="mapping")
-
-
-def _move(leaf: Leaf, path: Keys) -> None:
-    if len(path) - len(leaf.provenance.mount) > MAX_DEPTH:
-        raise too_deep()
-    if path != leaf.path:
-        leaf.move(path[:-1], path[-1])

@@ -99,7 +99,9 @@ class Retyper:
             if leaf.identity not in self._expanded:
                 # If it loses it stays as it is, and `explain` would show its defaults.
                 pieces = (one for one in placeholders(leaf.value) if one.word or not one.key)
-                leaf.secret |= any(hint(one.variable or one.key or one.text) for one in pieces)
+                leaf.secret |= any(
+                    one.url or hint(one.variable or one.key or one.text) for one in pieces
+                )
                 old = self._beneath(leaf) if isinstance(leaf.value, str) else None
                 self._overridden[leaf], self._pending[leaf.identity] = old, leaf
                 self._templates[leaf] = isinstance(old, dict) or bool(lone_key(leaf.value))

@@ -71,7 +71,9 @@ def parse_template(text: str) -> Template:
 
 def is_template(value: Any) -> bool:
     """Tell whether expansion would change any text in `value`."""
-    return any(isinstance(text, str) and ("$$" in text or "${" in text) for text in scalars(value))
+    if isinstance(value, str):
+        return "$$" in value or "${" in value
+    return isinstance(value, list | dict) and any(map(is_template, scalars(value)))
 
 
 def lone_key(value: Any) -> Placeholder | None:

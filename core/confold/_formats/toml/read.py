@@ -23,7 +23,8 @@ KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DATES = frozenset({date, datetime, time})
 
 # To toml-rs, a quote in the middle of a word starts no string.
-_SYNTAX = re.compile(rf"""(?s)(?:(?<![^ \t\n=,.\[{{])(?:{STRING})|#[^\r\n]*+)*+(.?[^"'#]*+)""")
+# The NUL changes no result: `re` makes a quick table only for a class of three or more ranges.
+_SYNTAX = re.compile(rf"""(?s)(?:(?<![^ \t\n=,.\[{{])(?:{STRING})|#[^\r\n]*+)*+(.?[^"'#\0]*+)""")
 """Its group is a stretch between strings and comments. A stray quote is part of one."""
 _WORDS = bytes(set(range(256)) - set(b"[]{}\"'.=,\n"))
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789abcdefABCDEF_", b"0" * 22)
