@@ -40,6 +40,12 @@ def test_vars_fill_any_text_and_when_needs_them_all():
     assert confold.load(profile="dev", vars=same).keys() == ["shop.host"]
 
 
+def test_an_empty_choice_can_be_given_on_the_command_line(write, cli):
+    write("confold.yaml", "vars: {tail: ['', -canary]}\nsources: ['eu{tail}.yaml']")
+    assert cli("get", "host", "--var", "tail=").stdout == "eu\n"
+    assert "NAME=VALUE" in cli("get", "host", "--var", "tail").stderr
+
+
 def test_an_argument_wins_over_the_environment(setenv, cli):
     setenv(CONFOLD_PROFILE="dev", CONFOLD_VAR_REGION="us", CONFOLD_VAR_SHARD="1")
     setenv(CONFOLD_VAR_OTHER="for another manifest", CONFOLD_VAR_SERVICE="likewise")

@@ -215,13 +215,14 @@ def test_another_user_cannot_read_the_file(cli):
     ("options", "words"),
     [
         (["KEY"], "NAME=PATH"),
+        (["KEY="], "NAME=PATH"),
         (["a b=a"], "NAME=PATH"),
         (["KEY=tls.kye"], "tls.kye is missing"),
         (["KEY=none"], "none (a.yaml:2)"),
         (["KEY=tls.key", "--deny", "tls.key"], "tls.key is missing"),
         (["A=tls.key"], "gives the name A too"),
         (["BASH_ENV=tls.key"], "steers"),
-        (["K=a", "--file", "K=tls.key"], "two paths"),
+        (["K=a", "--file", "K=tls.key"], "two values"),
     ],
 )
 def test_nothing_runs_after_a_bad_file(cli, options, words):

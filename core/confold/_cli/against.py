@@ -13,6 +13,7 @@ from confold._cli.settings import Setup, manifest_rows, setup_of, source_rows
 from confold._errors import ConfigError, InvalidSourceError, prefixed
 from confold._pipeline.load import Snapshot
 from confold._pipeline.plan import Combination, LoadPlan, called, combinations, label_of
+from confold._runtime.backend import reads_files
 from confold._runtime.session import Session
 from confold._spec.alike import Alike
 from confold._spec.items import PROFILE, Values
@@ -198,7 +199,7 @@ def _sides(pairs: Sequence[_Pair], commit: Commit) -> tuple[list[LoadPlan], list
     current = {first[one] for plan in news for one in plan.sources}
     with closing(Session("fold")) as session:
         # A local backend that has a scope reads the files at its source's path.
-        answers = session.call(sources, lambda backend, _: bool(backend.local and backend.scope))
+        answers = session.call(sources, lambda backend, _: reads_files(backend))
         files = {one for one, answer in zip(sources, answers, strict=True) if answer is True}
         former = {first[one]: None for plan in olds for one in plan.sources}
         past = {one: _past(one, one in files, one in current, commit) for one in former}

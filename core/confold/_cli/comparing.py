@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from confold._cli import completing
-from confold._cli.options import Choice, interval_option, look_at, reads, reveal_option
+from confold._cli.options import Choice, by_name, interval_option, look_at, reads, reveal_option
 from confold._cli.rows import Row, leaf_rows
 from confold._cli.terminal import complain, paint, say, table
 from confold._tree.text import printable
@@ -101,11 +101,7 @@ def _narrowed(choice: Choice, side: str) -> Choice:
     """Return the choice with a side's profile and vars: `prod,region=eu`, or with spaces."""
     words = re.split(r"[,\s]+(?=\w+=)", side)
     profile = choice.profile if "=" in words[0] else words.pop(0)
-    vars: dict[str, str] = {}
-    for name, _, value in (word.partition("=") for word in words):
-        if vars.setdefault(name, value) != value:
-            raise click.UsageError(f"one side gives {name!r} two values. Remove one.")
-    return choice._replace(profile=profile, vars={**choice.vars, **vars})
+    return choice._replace(profile=profile, vars={**choice.vars, **by_name(words, "one side")})
 
 
 def _lines(heading: str, rows: Sequence[Row]) -> Iterator[str]:

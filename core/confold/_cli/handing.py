@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from confold._cli.options import Choice, Command, prefix_option
-from confold._cli.terminal import complain, hand_over, progress
+from confold._cli.terminal import complain, hand_over
 from confold._errors import ReadOnlyError
 from confold._export.variables import Naming
 from confold._pipeline.load import Loader, Snapshot
@@ -68,9 +68,7 @@ class Output(NamedTuple):
 @contextmanager
 def loaded_for(output: Output, choice: Choice) -> Iterator[tuple[Loader, Snapshot]]:
     """Load for a block that writes the output. If it fails, the leases are given back."""
-    with Loader(choice.plan()) as loader:
-        with progress(loader.session.busy):
-            snapshot = loader.load()
+    with choice.loaded() as (loader, snapshot):
         output.refuse_inputs(snapshot, loader.plan.manifests)
         yield loader, snapshot
 

@@ -57,7 +57,7 @@ def _survey(loader: Loader) -> tuple[list[dict[str, Any]], list[str]]:
     results: dict[Source, Parsed | ConfigError] = {}
     seconds: Counter[Source] = Counter()
 
-    def read(sources: Sequence[Source]) -> list[Parsed | ConfigError]:
+    def read(sources: Sequence[Source]) -> list[Parsed]:
         """Read, and leave out what fails, as an offline load would."""
         found = loader.read(sources)
         for source, result in zip(sources, found, strict=True):
@@ -68,7 +68,7 @@ def _survey(loader: Loader) -> tuple[list[dict[str, Any]], list[str]]:
             for its, one in zip(sources, found, strict=True)
         ]
 
-    sources = [one for one in read(loader.plan.sources) if isinstance(one, Parsed)]
+    sources = read(loader.plan.sources)
     later: list[ConfigError] = []
     try:
         snapshot = loader.assemble(sources, read=read)

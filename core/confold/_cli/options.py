@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -91,18 +91,21 @@ class Choice(NamedTuple):
         return f"{text} Here, write -s {shlex.quote(f'{{url: {url}, {setting}}}')}."
 
     @contextmanager
-    def load(self, path: str | None = None) -> Iterator[Snapshot]:
-        """Load for a block that hands over the result, or what is at `path`.
-
-        Only the leases of that are kept, and none if the block fails.
-        """
+    def loaded(self) -> Iterator[tuple[Loader, Snapshot]]:
+        """Load for a block that says which leases to keep. If it fails, none is kept."""
         with Loader(self.plan(), offline=self.offline) as loader:
             with progress(loader.session.busy):
                 snapshot = loader.load()
-                if self.offline:
-                    _say_what_is_left_out([snapshot])
-                loader.keep_leases(snapshot, _node_at(snapshot.config, path))
-                loader.session.close()  # The block may replace this process.
+            if self.offline:
+                _say_what_is_left_out([snapshot])
+            yield loader, snapshot
+
+    @contextmanager
+    def load(self, path: str | None = None) -> Iterator[Snapshot]:
+        """Load for a block that hands over the result, or what is at `path`, with its leases."""
+        with self.loaded() as (loader, snapshot):
+            loader.keep_leases(snapshot, _node_at(snapshot.config, path))
+            loader.session.close()  # The block may replace this process.
             yield snapshot
 
     def look(self) -> Snapshot:
@@ -178,14 +181,22 @@ def _only_one(context: click.Context, option: click.Parameter, given: Sequence[s
     return given[0] if given else None
 
 
-def _chosen_vars(context: click.Context, option: object, given: Sequence[str]) -> dict[str, str]:
-    chosen: dict[str, str] = {}
+def by_name(given: Iterable[str], who: str, form: str = "NAME=VALUE") -> dict[str, str]:
+    """Return the values of some `NAME=VALUE`. `who` gave them, and `form` is how they look."""
+    values: dict[str, str] = {}
     for name, equals, value in (one.partition("=") for one in given):
-        if not equals:
-            raise InvalidSourceError("--var takes NAME=VALUE, and one has no =.")
-        if chosen.setdefault(name, value) != value:
-            raise InvalidSourceError(f"--var gives {name!r} two values. Remove one.")
-    return chosen
+        if not (name and equals):
+            raise InvalidSourceError(f"{who} takes {form}, and one has no name or no =.")
+        if values.setdefault(name, value) != value:
+            raise InvalidSourceError(f"{who} gives {name!r} two values. Remove one.")
+    return values
+
+
+def named_values(
+    context: click.Context, option: click.Parameter, given: Sequence[str]
+) -> dict[str, str]:
+    """Be the callback of an option that takes `NAME=VALUE`, any number of times."""
+    return by_name(given, option.opts[0], option.metavar or "")
 
 
 def never_offline(what: object) -> InvalidSourceError:
@@ -224,7 +235,7 @@ _OPTIONS = {
     "manifest": _option("-m --manifest", "FILE", _MANIFEST, type=_FILE),
     "profile": _option("-p --profile", "NAME", _PROFILE, completing.profiles),
     "vars": _option(
-        "--var vars", "NAME=VALUE...", _VAR, completing.variables, callback=_chosen_vars
+        "--var vars", "NAME=VALUE...", _VAR, completing.variables, callback=named_values
     ),
     "sources": _option("-s --source sources", "URL...", _SOURCE, type=_FILE),
     "skip": _option("--skip", "NAME...", "Leave a source out.", completing.sources),

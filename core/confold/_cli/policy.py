@@ -1,13 +1,11 @@
 """Define `policy`, which prints the rights that a load needs."""
 
 import sys
-from collections.abc import Sequence
 
 import click
 
-from confold._cli.options import Choice, reads
+from confold._cli.options import Choice, named_values, reads
 from confold._cli.terminal import complain, hand_over
-from confold._errors import InvalidSourceError
 from confold._pipeline.plan import LoadPlan
 from confold._pipeline.policy import write_policy
 from confold._runtime.rights import Policy
@@ -22,12 +20,13 @@ from confold._tree.text import printable
 @click.option(
     "--assume",
     multiple=True,
+    callback=named_values,
     metavar="NAME=VALUE",
     help="Say what only the store knows: MOUNT=kv1|kv2|other for vault, and account, region, "
     "partition, kms or role for iam.",
 )
 @click.option("--watch", is_flag=True, help="Add what a watch needs to keep its leases.")
-def policy_command(choice: Choice, format: str, assume: Sequence[str], watch: bool) -> None:
+def policy_command(choice: Choice, format: str, assume: dict[str, str], watch: bool) -> None:
     """Print the least rights with which the profile and the view load.
 
     It contacts no store. If a load may need more, the policy says so, and the exit status is 1.
@@ -38,7 +37,7 @@ def policy_command(choice: Choice, format: str, assume: Sequence[str], watch: bo
       confold policy -p prod --format iam --assume account=123456789012
     """
     plan = choice.plan()
-    policy = Policy(_title(choice, plan), _assumed(assume), watch)
+    policy = Policy(_title(choice, plan), assume, watch)
     text = write_policy(plan, format, policy)
     # A plugin's format may have no way to say so.
     if not policy.missing or "incomplete" in text.lower():
@@ -63,13 +62,3 @@ def _title(choice: Choice, plan: LoadPlan) -> str:
         *(f"without {name}" for name in plan.skipped),
     ]
     return f"The rights that confold needs for {', '.join(chosen) or 'its sources'}."
-
-
-def _assumed(given: Sequence[str]) -> dict[str, str]:
-    assumed: dict[str, str] = {}
-    for name, _, value in (one.partition("=") for one in given):
-        if not (name and value):
-            raise InvalidSourceError("--assume takes NAME=VALUE, as in --assume legacy=kv1.")
-        if assumed.setdefault(name, value) != value:
-            raise InvalidSourceError(f"--assume gives {name!r} two values. Remove one.")
-    return assumed

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from confold._cli.handing import naming_options
-from confold._cli.options import Choice, grace_option, interval_option, reads
+from confold._cli.options import Choice, grace_option, interval_option, named_values, reads
 from confold._cli.terminal import complain
 from confold._export.variables import Naming, handover
 
@@ -19,13 +19,10 @@ if TYPE_CHECKING:
     from confold._cli.supervisor import Supervisor
 
 
-def _files(context: click.Context, option: object, given: Sequence[str]) -> dict[str, str]:
-    files: dict[str, str] = {}
-    for name, _, path in (one.partition("=") for one in given):
-        if not path:
-            raise click.UsageError("--file takes NAME=PATH, as in --file TLS_KEY=tls.key.")
-        if files.setdefault(name, path) != path:
-            raise click.UsageError(f"--file gives {name!r} two paths. Remove one.")
+def _files(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    files = named_values(context, option, given)
+    if not all(files.values()):
+        raise click.UsageError("--file takes NAME=PATH, as in --file TLS_KEY=tls.key.")
     if files and not hasattr(os, "memfd_create"):
         raise click.UsageError(
             "--file needs Linux. Write the file with `confold get PATH -o FILE`."

@@ -15,6 +15,7 @@ from confold._pipeline.new_keys import IGNORED
 from confold._pipeline.plan import LoadPlan, path_of
 from confold._result.config import folded_of
 from confold._result.folded import Folded
+from confold._runtime.backend import reads_files, reads_variables
 from confold._runtime.formats import Formats
 from confold._runtime.plugins import Registry
 from confold._spec.source import Source
@@ -40,7 +41,7 @@ def suspicions(plan: LoadPlan, snapshot: Snapshot, schema: Any) -> Iterator[str]
     for reading, _ in snapshot.sources:
         if isinstance(reading, Cached):
             yield f"{reading.source.name} is unavailable, and its cache stood in."
-        elif type(reading) is Absent and reading.backend.local and reading.backend.scope:
+        elif type(reading) is Absent and reads_files(reading.backend):
             yield from _namesakes(reading.source, plan)
     yield from _listed_manifests(snapshot, plan)
     yield from _near_misses(shown, schema)
@@ -77,10 +78,9 @@ def _patterns(
         source, backend = reading.source, reading.backend
         gaps = reading.gaps if isinstance(reading, Unasked) else gaps_in(reading)
         unread += (gap.path[:-1] if gap.flat else gap.path for gap in gaps)
-        # A variable that is not set today is no mistake.
-        is_environment = backend.local and backend.names == "env" and not backend.scope
         was_read = isinstance(reading, Fetched) and (reading.documents or reading.unread)
-        if was_read and not (gaps or is_environment):
+        # A variable that is not set today is no mistake.
+        if was_read and not (gaps or reads_variables(backend)):
             rules = (*source.rules, Rule(None, source.secret_patterns))
             supplied, held = whole.supplied_by(position), whole.held_by(position)
             skipped = [one.leaf.path for one in held if one.unread]

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from confold._pipeline.load import Snapshot
+from confold._runtime.backend import reads_files
 from confold._spec.source import Source
 
 
@@ -24,8 +25,7 @@ def source_of(file: str, snapshot: Snapshot) -> Source | None:
         source, backend = parsed.source, parsed.reading.backend
         if source.url == "-" and same_file("-", file):
             return source
-        # A local backend that has a scope reads the files at its source's path.
-        if backend.local and backend.scope:
+        if reads_files(backend):
             path = os.path.join(source.base, os.path.expanduser(source.path))
             parts = [*Path(path).parts, *(["**"] if os.path.isdir(path) else [])]
             found = _places(".", parts, Path(os.path.realpath(file)), os.path.isdir(path), set())

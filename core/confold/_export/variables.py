@@ -10,6 +10,7 @@ from confold._errors import InvalidSourceError, TypeMismatchError
 from confold._export.contents import content_at
 from confold._pipeline.load import Snapshot
 from confold._result.config import Config, find, folded_of
+from confold._runtime.backend import reads_variables
 from confold._tree.filters import Filter
 from confold._tree.fold import Branch, Node, leaves_of
 from confold._tree.leaves import Leaf
@@ -22,17 +23,20 @@ _BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])|
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PUNCTUATED_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]*")
 _WRITTEN_NAME = re.compile(r"""[^\s\0=#'"]+""")
-_STEERING = re.compile(
+_STEERING = {
     # The shell reads these, or runs what they hold, or will not give them back as they were set.
-    r"PATH|HOME|IFS|ENV|SHELL|SHELLOPTS|CDPATH|FPATH|ZDOTDIR|PS[0-4]|PROMPT_COMMAND|MAILPATH"
-    r"|GLOBIGNORE|POSIXLY_CORRECT|BASH(?:OPTS|PID|_\w+)?|_|(?:OLD)?PWD|E?UID|PPID|GROUPS|SHLVL"
-    r"|S?RANDOM|SECONDS|EPOCH(?:SECONDS|REALTIME)|LINENO|OPTIND|HISTCMD|HISTFILE|MAILCHECK"
-    r"|FUNCNAME|DIRSTACK|PIPESTATUS"
+    *("PATH", "HOME", "IFS", "ENV", "SHELL", "SHELLOPTS", "CDPATH", "FPATH", "ZDOTDIR", "MAILPATH"),
+    *("PS0", "PS1", "PS2", "PS3", "PS4", "PROMPT_COMMAND", "GLOBIGNORE", "POSIXLY_CORRECT", "_"),
+    *("BASH", "BASHOPTS", "BASHPID", "PWD", "OLDPWD", "UID", "EUID", "PPID", "GROUPS", "SHLVL"),
+    *("RANDOM", "SRANDOM", "SECONDS", "EPOCHSECONDS", "EPOCHREALTIME", "LINENO", "OPTIND"),
+    *("HISTCMD", "HISTFILE", "MAILCHECK", "FUNCNAME", "DIRSTACK", "PIPESTATUS"),
     # These choose the code that a program loads.
-    r"|(?:DY)?LD_\w+|GCONV_PATH|GLIBC_TUNABLES|PYTHON(?:PATH|HOME|STARTUP|USERBASE|WARNINGS)"
-    r"|NODE_(?:OPTIONS|PATH)|PERL5?(?:OPT|LIB)|RUBY(?:OPT|LIB)|CLASSPATH"
-    r"|(?:JAVA_TOOL|JDK_JAVA|_JAVA)_OPTIONS|GITHUB_(?:ENV|PATH|OUTPUT|STATE)"
-)
+    *("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE", "PYTHONWARNINGS"),
+    *("NODE_OPTIONS", "NODE_PATH", "PERLOPT", "PERLLIB", "PERL5OPT", "PERL5LIB", "RUBYOPT"),
+    *("RUBYLIB", "CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"),
+    *("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GCONV_PATH", "GLIBC_TUNABLES"),
+}
+_STEERING_STARTS = ("BASH_", "LD_", "DYLD_")
 _FOR_HCL = {"${": r"\u0024{", "%{": r"\u0025{", r"\b": r"\u0008", r"\f": r"\u000c"}
 """The same in JSON. Terraform reads it as HCL, which has templates and lacks two escapes."""
 _ESSENTIAL = {"PATH", "HOME", "LANG", "LANGUAGE", "TZ", "TERM", "TERMINFO", "COLORTERM", "NO_COLOR"}
@@ -150,6 +154,10 @@ def _as_spelled(key: str) -> str:
     return re.sub(r"[^\w.-]", "_", key)
 
 
+def _steers(name: str) -> bool:
+    return name in _STEERING or name.startswith(_STEERING_STARTS)
+
+
 def _check(variable: Variable, names: re.Pattern[str]) -> None:
     name, text, _ = variable
     if not names.fullmatch(name):
@@ -157,7 +165,7 @@ def _check(variable: Variable, names: re.Pattern[str]) -> None:
             "" if names.fullmatch(f"A{name}") else "Rename the key, or leave it out with --deny."
         )
         raise variable.refusal(f"{name!r} is not a name that a shell can hold", advice)
-    if _STEERING.fullmatch(name):
+    if _steers(name):
         raise variable.refusal(f"{name} steers the shell or the loader")
     try:
         size = len(name) + 2 + len(text.encode("utf-8", "surrogateescape"))
@@ -184,7 +192,7 @@ def handover(snapshot: Snapshot, naming: Naming, clean: bool, files: Mapping[str
     environment = inherited(snapshot, clean, {leaf.path for leaf in filed})
     for (name, _, leaves), _ in _unchecked(config, naming) if filed else ():
         # An inherited one would pass for the value, which is now in the file.
-        if filed.issuperset(leaves) and not (name in _ESSENTIAL or _STEERING.fullmatch(name)):
+        if filed.issuperset(leaves) and not (name in _ESSENTIAL or _steers(name)):
             environment.pop(name.encode("utf-8", "replace"), None)
     for variable in variables(config, naming, without=filed):
         name, text, _ = variable
@@ -215,7 +223,7 @@ def _encoded(text: str) -> bytes:
 def _file_variable(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise InvalidSourceError("--file takes NAME=PATH, with a NAME that a shell can hold.")
-    if _STEERING.fullmatch(name):
+    if _steers(name):
         raise InvalidSourceError(
             f"{name} steers the shell or the loader. Give --file another name."
         )
@@ -233,9 +241,8 @@ def _held_back(snapshot: Snapshot, filed: Container[Keys]) -> Iterator[str | Non
                 one for one in whole.held_by(position) if not one.ignored or view.holds(one.leaf)
             )
             yield from (one.leaf.origin.location for one in held)
-        reads_variables = backend.environment or (backend.local and backend.names == "env")
         # Even a source that reads any variable has made these its own, by letting them in.
-        supplied = whole.supplied_by(position) if reads_variables else []
+        supplied = whole.supplied_by(position) if reads_variables(backend) else []
         hidden = (one for one in supplied if view.holds(one) or one.path in filed)
         names = (leaf.origin.location for leaf in hidden)
         yield from (name for name in names if backend.environment or name not in _ESSENTIAL)

@@ -1,7 +1,7 @@
 """Expand: replace the placeholders in winning text with variables, secrets and other keys."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import takewhile
 from typing import Any
@@ -16,7 +16,7 @@ from confold._errors import (
 from confold._pipeline.fetch import Absent, Reading, Unasked, Unleased
 from confold._pipeline.fold import Fold
 from confold._pipeline.keys import ABSENT, Dependencies, KeyRead, NotReadyError, outdated, read_key
-from confold._pipeline.parse import Parsed
+from confold._pipeline.parse import Parsed, Read
 from confold._pipeline.reach import Reach
 from confold._result.lookup import look_up
 from confold._runtime.session import Session
@@ -79,7 +79,7 @@ class Expander:
         sources: Sequence[Parsed],
         session: Session,
         fresh: Mapping[str, Parsed | ConfigError],
-        read: Callable[[Sequence[Source]], list[Parsed | ConfigError]],
+        read: Read,
         variables: Mapping[str, str | None],
     ) -> None:
         """`fresh` has the secrets, by URL, that this load has fetched already."""

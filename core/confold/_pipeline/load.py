@@ -5,7 +5,7 @@ plan -> fetch -> parse -> name -> retype -> Filtered -> fold -> expand -> Config
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ from confold._errors import ConfigError, all_good, prefixed, unchained
 from confold._pipeline.fetch import Reading, fetch
 from confold._pipeline.fold import Fold
 from confold._pipeline.leasing import leased_in_vain, leases_in
-from confold._pipeline.parse import Parsed, parse
+from confold._pipeline.parse import Parsed, Read, parse
 from confold._pipeline.plan import LoadPlan, make_plan
 from confold._pipeline.reach import Reach
 from confold._result.config import Config, folded_of
@@ -126,7 +126,7 @@ class Loader(AbstractContextManager["Loader"]):
         self,
         sources: Sequence[Parsed],
         secrets: Mapping[str, Parsed | ConfigError] = {},
-        read: Callable[[Sequence[Source]], list[Parsed | ConfigError]] | None = None,
+        read: Read | None = None,
         variables: Mapping[str, str | None] = {},
         also: Collection[Keys] = (),
     ) -> Snapshot:

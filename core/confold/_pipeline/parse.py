@@ -1,6 +1,6 @@
 """Parse: turn a source's documents into layers of plain data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -35,6 +35,10 @@ class Parsed(NamedTuple):
     @property
     def terms(self) -> Sequence[Term]:
         return self.reading.terms if isinstance(self.reading, Fetched) else ()
+
+
+Read = Callable[[Sequence[Source]], Sequence[Parsed | ConfigError]]
+"""Fetches and parses sources, or gives what was read of them before."""
 
 
 def parse(reading: Reading | ConfigError, formats: Formats) -> Parsed | ConfigError:

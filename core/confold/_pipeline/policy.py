@@ -21,7 +21,7 @@ from confold._pipeline.load import Loader
 from confold._pipeline.parse import Parsed, parse
 from confold._pipeline.plan import LoadPlan
 from confold._pipeline.reach import Reach
-from confold._runtime.backend import Backend
+from confold._runtime.backend import Backend, reads_variables
 from confold._runtime.request import Request
 from confold._runtime.rights import Need, Policy, Rights
 from confold._spec.filtered import Filtered
@@ -108,8 +108,8 @@ def _read_files(loader: Loader) -> tuple[list[Parsed], dict[Source, ConfigError]
         loader.plan.sources, fetch(loader.plan.sources, session), strict=True
     ):
         backend = session.backend(source)
-        is_variables = backend.local and backend.names == "env" and not backend.scope
-        parsed = parse(Absent(source, backend) if is_variables else result, session.formats)
+        reading = Absent(source, backend) if reads_variables(backend) else result
+        parsed = parse(reading, session.formats)
         if isinstance(parsed, ConfigError):
             errors[source] = parsed
             parsed = Parsed(left_out(source, backend, loader.plan.case), ())

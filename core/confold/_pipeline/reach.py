@@ -4,12 +4,12 @@ A hidden secret can replace a value that the view shows, take an env name for it
 by a `${key:...}`. Only the fold of all the rest can tell.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from confold._errors import ConfigError
 from confold._pipeline.fetch import gaps_in
 from confold._pipeline.fold import Fold
-from confold._pipeline.parse import Parsed
+from confold._pipeline.parse import Parsed, Read
 from confold._spec.source import Source
 from confold._tree.fold import Tree, leaves_of
 from confold._tree.gaps import Gap, Paths, starts_of
@@ -29,7 +29,7 @@ class Reach:
         sources: Sequence[Parsed],
         case: Case,
         unleased: Mapping[Source, Sequence[Gap]],
-        read: Callable[[Sequence[Source]], list[Parsed | ConfigError]],
+        read: Read,
     ) -> None:
         self.sources = list(sources)
         self.wider: list[Parsed] = []

@@ -187,6 +187,16 @@ def offers(backend: Backend, method: str) -> bool:
     return getattr(type(backend), method) is not getattr(Backend, method)
 
 
+def reads_files(backend: Backend) -> bool:
+    """Tell whether a backend reads the files at its source's path."""
+    return bool(backend.local and backend.scope)
+
+
+def reads_variables(backend: Backend) -> bool:
+    """Tell whether a backend reads this process's variables, with a prefix or without."""
+    return backend.environment or (backend.local and backend.names == "env" and not backend.scope)
+
+
 def _option(name: str, value: Any, kind: Any, source: Source) -> Any:
     """Return an option as its type: a class, or a tuple of choices. A URL can only give text."""
     if not isinstance(kind, type | tuple):

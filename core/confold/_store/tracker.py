@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from confold._errors import ConfigError, UnavailableError, all_good, unchained
 from confold._pipeline.fetch import Reading, fetch, gaps_in
 from confold._pipeline.load import Loader, Snapshot
-from confold._pipeline.parse import Parsed
+from confold._pipeline.parse import Parsed, Read
 from confold._spec.alike import settings_of
 from confold._spec.source import Source
 from confold._store.feed import Feed
@@ -350,7 +350,7 @@ def _folded_again(
     loader: Loader,
     old: Snapshot,
     readings: Sequence[Parsed],
-    read: Callable[[Sequence[Source]], list[Parsed | ConfigError]],
+    read: Read,
 ) -> Snapshot:
     """Fold readings that stand for all that a result was made from. `read` gets any others."""
     known = {_demand(one.source): one for one in readings[len(old.sources) :]}
