@@ -81,5 +81,5 @@ def test_every_library_that_is_imported_is_declared():
     }
     owners = packages_distributions()
     for name in used - sys.stdlib_module_names - {"typing_extensions"}:  # That is for mypy alone.
-        if not name.startswith("confold"):
+        if not name.startswith(("confold", "_confold")):
             assert declared & set(map(canonicalize_name, owners[name])), name

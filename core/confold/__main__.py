@@ -1,6 +1,6 @@
 """Run the command as `python -m confold`."""
 
-from confold._cli import main
+from _confold_main import main
 
 if __name__ == "__main__":
     main()

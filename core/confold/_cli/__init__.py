@@ -1,6 +1,5 @@
 """The `confold` command. Printing and exit statuses live in this package alone."""
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -70,7 +69,6 @@ def command() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # Imports and a load make many objects, and next to no garbage.
     try:
         command(prog_name="confold")
     except ConfigError as error:
