@@ -19,7 +19,7 @@ secretspec.resolve(path="secretspec.toml", provider=sys.argv[1], reason="benchma
 os.execvp("env", ["env"])
 """
 FLOOR = """
-import os, pluggy, ruamel.yaml, click, hvac
+import os, pluggy, yaml, click, hvac
 client = hvac.Client()
 client.read("sys/internal/ui/mounts/secret/KEY_0")
 os.environ["KEY_0"] = client.read("secret/data/KEY_0")["data"]["data"]["value"]

@@ -8,7 +8,7 @@ from benchmarks import inputs, peers
 from benchmarks.timing import race, report, require
 
 FLOOR = """
-import pluggy, ruamel.yaml, importlib.metadata
+import pluggy, yaml, importlib.metadata
 importlib.metadata.entry_points(group="confold.backends")
 """
 PROGRAM = """
@@ -39,5 +39,5 @@ def main():
     calls["the confold command"] = partial(python, "-m", "confold", "get", ".".join(path), *sources)
     for name, call in calls.items():
         require(call() == value, name)
-    calls["pluggy, ruamel, entry points"] = partial(python, "-c", FLOOR)
+    calls["pluggy, PyYAML, entry points"] = partial(python, "-c", FLOOR)
     report("New process to first value, YAML only", race(calls, 31))
