@@ -9,6 +9,7 @@ Any backend may use it:
 Set the backend's `loggers` to `transport.LOGGERS`. No cookie is kept and `~/.netrc` is never read.
 """
 
+import errno
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -295,6 +296,9 @@ def _explained(fault: Exception) -> confold.ConfigError:
     def caused_by(*kinds: type[BaseException]) -> bool:
         return any(isinstance(cause, kinds) for cause in causes)
 
+    if any(getattr(cause, "errno", None) in (errno.EMFILE, errno.ENFILE) for cause in causes):
+        # Like a quota, this passes: the requests that did get a connection will hand it on.
+        return confold.ThrottledError("there are too many open files. Raise `ulimit -n`.")
     if caused_by(ssl.SSLCertVerificationError):
         return confold.TLSError(
             "the server's TLS certificate is not trusted. "

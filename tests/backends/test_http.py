@@ -7,6 +7,8 @@ import logging
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -434,3 +436,27 @@ def test_closing_a_store_closes_its_connection(site):
     while server.connections[0].fileno() != -1:
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("free", [0, 1])
+def test_a_lack_of_file_descriptors_is_not_blamed_on_the_server(site, free):
+    program = f"""
+import confold, contextlib, os, resource
+source = confold.Source("{site().address}/a.yaml", timeout=0.5)
+confold.load(source)
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+held = []
+with contextlib.suppress(OSError):
+    while True:
+        held.append(os.dup(1))
+for descriptor in held[:{free}]:
+    os.close(descriptor)
+try:
+    confold.load(source)
+except confold.UnavailableError as error:
+    print(error)
+"""
+    assert "too many open files" in subprocess.check_output(
+        [sys.executable, "-c", program], text=True
+    )
