@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import yaml
-
 import confold
 from confold_http.transport import Trust, server_url
 from confold_k8s.credentials import ExecPlugin, User
@@ -70,19 +68,16 @@ def _chosen(file: Path | None, name: str | None) -> tuple[Entry, Entry, str]:
         return *_pod(), _pod_namespace()
     context = entry("context", name)
     user = entry("user", context["user"]) if context.get("user") else {}
-    return entry("cluster", context["cluster"]), user, context.get("namespace") or _pod_namespace()
+    namespace = context.get("namespace")
+    namespace = _pod_namespace() if namespace in (None, "") else str(namespace)
+    return entry("cluster", context["cluster"]), user, namespace
 
 
 def _parsed(path: Path) -> Entry:
     try:
-        config = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
-    except (OSError, ValueError, yaml.YAMLError):
-        config = None
-    if not isinstance(config, dict):
-        raise confold.InvalidSourceError(
-            f"the kubeconfig {path} cannot be read as a YAML mapping. Check it and its mode."
-        )
-    return config
+        return confold.load(confold.Source(path.absolute(), format="yaml"), case="exact").to_dict()
+    except confold.ConfigError as error:  # Whatever it is, it is not the cluster's answer.
+        raise confold.InvalidSourceError(f"the kubeconfig cannot be used: {error}") from None
 
 
 def _anchored(entry: Entry, folder: Path) -> Entry:

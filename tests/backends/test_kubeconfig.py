@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import socket
@@ -299,9 +300,23 @@ def test_what_cannot_be_honoured_is_an_error_and_no_request(use, stub, user, clu
     assert stub.asked == []
 
 
+@pytest.mark.parametrize("namespace", ["no", "2024", "007"])
+def test_a_namespace_is_text_however_it_is_typed(write, setenv, namespace):
+    text = f"""
+current-context: mine
+contexts: [{{name: mine, context: {{cluster: mine, namespace: {namespace}}}}}]
+clusters: [{{name: mine, cluster: {{server: "SERVER"}}}}]
+---
+"""
+    with Stub(lambda asked: Reply(403)) as stub:
+        setenv(KUBECONFIG=write("config", text.replace("SERVER", stub.address)))
+        failure()
+    assert f"/namespaces/{namespace}/" in stub.asked[0].path
+
+
 def test_a_file_that_does_not_parse_is_named_and_not_quoted(write, setenv):
     setenv(KUBECONFIG=write("broken", f"token: [{CANARY}"))
-    assert "the kubeconfig broken" in str(failure())
+    assert re.search("kubeconfig .*broken: invalid YAML at line", str(failure()))
 
 
 def test_the_token_goes_only_to_a_server_that_the_clusters_own_ca_vouches_for(use, stub, setenv):
