@@ -178,11 +178,14 @@ def type_and_place(error: BaseException) -> str:
     return f"{type(error).__name__}{module}{''.join(shown[-1:])}"
 
 
-def all_good(results: Iterable[T | ConfigError]) -> list[T]:
-    """Return the results. If some are errors, raise the first, with a text that names them all."""
+def all_good(results: Iterable[T | ConfigError], most: int | None = None) -> list[T]:
+    """Return the results. If some are errors, raise the first, with the text of all or `most`."""
     results = list(results)
     if errors := [result for result in results if isinstance(result, ConfigError)]:
-        raise errors[0].restated("\n".join(dict.fromkeys(map(str, errors))))
+        texts = list(dict.fromkeys(map(str, errors)))
+        if most and len(texts) > most:
+            texts[most:] = [f"and {len(texts) - most:,} more."]
+        raise errors[0].restated("\n".join(texts))
     return cast(list[T], results)
 
 

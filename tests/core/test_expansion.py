@@ -181,3 +181,9 @@ def test_single_quotes_in_dotenv_prevent_expansion(load, write):
 def test_a_field_follows_the_case_setting(load):
     source = Source({"a": "${secret:kv:db#USER:-default}"}, expand=True)
     assert (load(source)["a"], load(source, case="exact")["a"]) == ("u", "default")
+
+
+def test_failures_past_the_twentieth_are_counted():
+    with pytest.raises(confold.MissingError) as caught:
+        confold.load(Source({f"k{n}": f"${{UNSET_{n}}}" for n in range(25)}, expand=True))
+    assert str(caught.value).splitlines()[20:] == ["and 5 more."]

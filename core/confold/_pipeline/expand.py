@@ -145,9 +145,9 @@ class Expander:
                 failures.append(leaf.blamed("expand", error))
         # A key may be missing only until the others are folded, or since its source is at fault.
         if self._room < 0 or not any(one.key for one in pieces):
-            all_good(failures[:_MOST_FAILURES])
+            all_good(failures, _MOST_FAILURES)
         elif len(self.expanded) == before:
-            all_good([*fold.misfits, *failures[:_MOST_FAILURES]])
+            all_good([*fold.misfits, *failures], _MOST_FAILURES)
 
     def _expand(self, leaf: Leaf) -> None:
         self._taken = taken = _Taken()
