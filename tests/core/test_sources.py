@@ -132,6 +132,8 @@ def test_a_mapping_must_be_plain_data():
     [
         (lambda: Source("a.yaml", optionl=True), ["optionl", "optional"]),
         (lambda: Source("a.yaml", optional="yes"), ["true or false"]),
+        (lambda: Source("a.yaml", secret="yes"), ["true or false"]),
+        (lambda: Source("a.yaml", secret="True"), ["no quotes"]),
         (lambda: Source("a.yaml", timeout=0), ["seconds"]),
         (lambda: Source("a.yaml", names="snake"), ["dotted"]),
         (lambda: Source("a.yaml", encoding="hex"), ["encoding"]),

@@ -99,7 +99,7 @@ def watch_command(choice: Choice, interval: float | None, reveal: bool) -> None:
 
 def _narrowed(choice: Choice, side: str) -> Choice:
     """Return the choice with a side's profile and vars: `prod,region=eu`, or with spaces."""
-    words = re.split(r"[,\s]+(?=\w+=)", side)
+    words = re.split(r"[,\s]+(?=\w*=)", side)
     profile = choice.profile if "=" in words[0] else words.pop(0)
     return choice._replace(profile=profile, vars={**choice.vars, **by_name(words, "one side")})
 

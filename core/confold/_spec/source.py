@@ -13,7 +13,7 @@ from confold._tree.filters import Rule, parse_rules
 from confold._tree.leaves import Names
 from confold._tree.paths import Keys, PathLike, parse_keys
 from confold._tree.patterns import Pattern, Patterns, parse_patterns, require_reach
-from confold._tree.values import MAX_DEPTH
+from confold._tree.values import BOOLEANS, MAX_DEPTH
 
 NewKeys = Literal["allow", "error", "ignore"]
 
@@ -165,6 +165,9 @@ class Source:
         elif name == "require":
             self.require += parse_patterns(value)
         elif name == "secret" and not isinstance(value, bool):
+            # As a pattern, `yes` would match nothing, and so mask nothing.
+            is_switch = isinstance(value, str) and value.strip().lower() in BOOLEANS
+            _expect(not is_switch, name, "true or false with no quotes, or patterns")
             self.secret_patterns += parse_patterns(value)
         elif name == "options":
             _expect(isinstance(value, Mapping), name, "a mapping")

@@ -1,6 +1,9 @@
 """Turn YAML text into events, or say what is wrong with its syntax."""
 
+import re
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import yaml
@@ -9,15 +12,23 @@ from yaml.cyaml import CParser
 from confold._errors import ConfigError, ParseError
 from confold._formats import errors
 from confold._formats.errors import Mistake, line_at, syntax_error
+from confold._tree.values import MAX_DEPTH, too_deep
 
 T = TypeVar("T")
 
 _EVENT_FIELDS = ("start_mark", "end_mark", "anchor", "tag", "value", "style", "flow_style")
 
+_NO_BREAK_IN_SYNTAX = r"\A-?\xa0|:\xa0|\xa0#|\xa0\Z"
+_QUERY_AS_ITEM = r"[\[,\s]\?\S"
+"""The parsers take the `?` of `[?page=1]` to start a key."""
+
+_FLOW_NEEDS_QUOTES = "Inside brackets or braces, text that starts with : or ? needs quotes."
 STAR_NEEDS_QUOTES = 'Text that starts with * needs quotes in YAML, as in "*.password".'
 _MISTAKES: list[Mistake] = [
     (r"^ *\t", "It is indented with a tab. Indent with spaces."),
     (r"[\[{,:] *\$\{.*[\]}] *[\]},]", "Inside brackets or braces, a ${...} needs quotes."),
+    (r"[\[{].*[\[,:] +[:?]\S", _FLOW_NEEDS_QUOTES),
+    (r"^%YAML", "confold reads YAML 1.2. Remove the line."),
     (r"\{\{", "Text that starts with {{ needs quotes, or the template was not rendered."),
 ]
 _RESERVED = {"*": STAR_NEEDS_QUOTES} | {
@@ -26,13 +37,38 @@ _RESERVED = {"*": STAR_NEEDS_QUOTES} | {
 # The parsers' own messages can quote the input, so they only choose among ours.
 _ADVICE = {
     "mapping values are not allowed": "Check the indentation, or quote text that holds a colon.",
-    "unknown escape": "A backslash is an escape in double quotes. Use single quotes.",
+    "escape": "A backslash is an escape in double quotes. Use single quotes.",
     "double-quoted scalar": "A backslash is an escape in double quotes. Use single quotes.",
     "quoted scalar": "A quote is not closed.",
     "flow sequence": "Check the brackets and commas, and quote text that holds either.",
     "flow mapping": "Check the braces and commas, and quote text that holds either.",
     "simple key": "A key needs a colon and a space after it.",
 }
+
+
+def refuse_misreadings(text: str) -> None:
+    """Refuse what the parsers would silently read as something that was surely not meant."""
+    if "\xa0" in text or "\ufeff" in text or ("?" in text and re.search(_QUERY_AS_ITEM, text)):
+        consume(text, lambda events: _check(text, events))
+
+
+def _check(text: str, events: Iterator[Any]) -> None:
+    depth = 0
+    for event in events:
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        start, problem = event.start_mark, None
+        if type(event) is yaml.ScalarEvent and not event.style:
+            if re.search(_NO_BREAK_IN_SYNTAX, event.value):
+                problem = errors.NO_BREAK_SPACE
+            elif event.value.startswith("\ufeff"):
+                problem = "It has a byte-order mark, as files that were joined can. Delete it."
+        elif type(event) is yaml.MappingStartEvent and event.flow_style:
+            problem = re.match(r"\?\S", text[start.index : start.index + 2]) and _FLOW_NEEDS_QUOTES
+        if problem:
+            raise ParseError(f"invalid YAML at line {start.line + 1}. {problem}")
 
 
 def consume(text: str, reader: Callable[[Iterator[Any]], T]) -> T:
@@ -52,7 +88,19 @@ def consume(text: str, reader: Callable[[Iterator[Any]], T]) -> T:
     except Exception as error:  # On odd input it fails in many ways.
         second = _refusal(text, error)
     # Each stops at something that the other accepts, so the later stop is the real fault.
-    raise (first if first[0] > second[0] else second)[1]
+    failure = (first if first[0] > second[0] else second)[1]
+    raise failure.restated(f"{failure}{_open_quote(text)}")
+
+
+def _open_quote(text: str) -> str:
+    """Point to a quote that was left open, since a parser stops only after the next one."""
+    last: deque[Any] = deque([None], maxlen=1)
+    with suppress(yaml.YAMLError, UnicodeError):
+        last.extend(_from_libyaml(text))
+    event = last[0]
+    if getattr(event, "style", None) in ("'", '"') and event.start_mark.line < event.end_mark.line:
+        return f" The quote that opens at line {event.start_mark.line + 1} may not be closed."
+    return ""
 
 
 def _from_libyaml(text: str) -> Iterator[Any]:
@@ -66,6 +114,9 @@ def _from_ruamel(text: str) -> Iterator[Any]:
     for event in YAML(typ="safe", pure=True).parse(text):
         twin = object.__new__(getattr(yaml, type(event).__name__))
         vars(twin).update({name: getattr(event, name, None) for name in _EVENT_FIELDS})
+        if twin.style == '"':  # JSON escapes an emoji as two halves, which it leaves apart.
+            halves = twin.value.encode("utf-16-le", "surrogatepass")
+            twin.value = halves.decode("utf-16-le", "surrogatepass")
         yield twin
 
 
@@ -84,4 +135,7 @@ def _refusal(text: str, error: Exception) -> tuple[int, ParseError]:
     advice = next((say for cue, say in _ADVICE.items() if cue in said), None)
     start = errors.line_text(text, mark.line + 1)[mark.column : mark.column + 1]
     advice = _RESERVED.get(start) or advice or "Check the indentation and the quotes."
+    opener = getattr(error, "context_mark", None) if "flow" in context else None
+    if opener and opener.line < mark.line:
+        advice += f" The bracket opens at line {opener.line + 1}."
     return reached, syntax_error("YAML", text, mark.line + 1, mark.column + 1, advice, _MISTAKES)

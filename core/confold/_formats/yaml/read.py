@@ -10,10 +10,9 @@ import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent
 
 from confold._errors import LimitError, ParseError
-from confold._formats import errors
 from confold._formats.base import Content
 from confold._formats.errors import duplicate_key
-from confold._formats.yaml.events import STAR_NEEDS_QUOTES, consume
+from confold._formats.yaml.events import STAR_NEEDS_QUOTES, consume, refuse_misreadings
 from confold._tree import values
 from confold._tree.leaves import Marks
 from confold._tree.values import (
@@ -32,7 +31,6 @@ _BARE = {"", *(spell(word) for word in SWITCHES for spell in (str, str.title, st
 """Unquoted, these mean one thing or another by what they override."""
 _MERGE: Any = object()
 _COLLECTION_TAGS = ("!", CORE + "map", CORE + "seq")
-_NO_BREAK_IN_SYNTAX = r"\A-?\xa0|:\xa0|\xa0#|\xa0\Z"
 TYPED_STARTS = frozenset("0123456789+-.~nNtTfFyYoO") | {""}
 """A plain scalar that starts with anything else is text."""
 
@@ -67,8 +65,7 @@ class _Anchor(NamedTuple):
 
 
 def documents(text: str) -> list[Content]:
-    if "\xa0" in text:
-        consume(text, _refuse_no_break_spaces)
+    refuse_misreadings(text)
     return consume(text, _build)
 
 
@@ -80,6 +77,7 @@ def _build(events: Iterator[Any]) -> list[Content]:
     container: Any = []  # the open list or mapping; outermost, a list that takes the root
     lines: Any = None  # the lines of the open mapping; None in a list
     key: Any = None  # the key that awaits its value
+    key_event: Any = None
     value: Any
     count = deepest = first_line = 0
     room = MAX_BYTES  # for the text that aliases add
@@ -93,7 +91,7 @@ def _build(events: Iterator[Any]) -> list[Content]:
                 key = _MERGE if value == "<<" and not event.style else value
                 if key in lines:
                     raise duplicate_key(_line(event))
-                lines[key] = event.start_mark.line + 1
+                lines[key], key_event = event.start_mark.line + 1, event
                 if event.anchor:
                     anchors[event.anchor] = _Anchor(value, text=value)
                 continue
@@ -101,6 +99,8 @@ def _build(events: Iterator[Any]) -> list[Content]:
                 value, tagged = construct(event.tag, value, _line(event)), True
             elif not event.style and value[:1] in TYPED_STARTS:
                 if value in _BARE and lines:
+                    if not value and stack[-1][3].flow_style:
+                        _refuse_joined(key_event)
                     bare.add((lines[key], key))
                 value = resolve(value)
             if event.anchor:
@@ -134,7 +134,7 @@ def _build(events: Iterator[Any]) -> list[Content]:
         elif kind is yaml.AliasEvent:
             anchor = anchors.get(event.anchor) or _no_anchor(event)
             if key is None and lines is not None:
-                key = _alias_key(anchor, lines, event)
+                key, key_event = _alias_key(anchor, lines, event), event
                 continue
             if not anchor.characters:
                 anchor = anchors[event.anchor] = anchor._replace(characters=_length(anchor.value))
@@ -211,6 +211,15 @@ def _alias_key(anchor: _Anchor, lines: dict[str, int], event: Any) -> str:
     return anchor.text
 
 
+def _refuse_joined(key: Any) -> None:
+    """Refuse `{password:x}`, which YAML reads as one key, and which would be printed as one."""
+    if type(key) is ScalarEvent and not key.style and ":" in key.value:
+        raise ParseError(
+            f"a colon in the braces at line {_line(key)} has no space after it. "
+            "Add one, or put the key in quotes if the colon is part of it."
+        )
+
+
 def _no_anchor(event: Any) -> _Anchor:
     raise ParseError(
         f"the alias at line {_line(event)} names no anchor that ends before it. {STAR_NEEDS_QUOTES}"
@@ -222,23 +231,6 @@ def _complex_key(event: Any) -> ParseError:
         f"the key at line {_line(event)} is a list or a mapping, and keys are text. "
         "Text that starts with {{ or [ needs quotes."
     )
-
-
-def _refuse_no_break_spaces(events: Iterator[Any]) -> None:
-    """YAML reads a non-breaking space as a letter, which would silently change the tree."""
-    depth = 0
-    for event in events:
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
-        if depth > MAX_DEPTH:
-            raise values.too_deep()
-        if (
-            type(event) is ScalarEvent
-            and not event.style
-            and re.search(_NO_BREAK_IN_SYNTAX, event.value)
-        ):
-            raise ParseError(f"invalid YAML at line {_line(event)}. {errors.NO_BREAK_SPACE}")
 
 
 def resolve(text: str) -> Any:
