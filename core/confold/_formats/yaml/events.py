@@ -27,7 +27,7 @@ STAR_NEEDS_QUOTES = 'Text that starts with * needs quotes in YAML, as in "*.pass
 _MISTAKES: list[Mistake] = [
     (r"^ *\t", "It is indented with a tab. Indent with spaces."),
     (r"[\[{,:] *\$\{.*[\]}] *[\]},]", "Inside brackets or braces, a ${...} needs quotes."),
-    (r"[\[{].*[\[,:] +[:?]\S", _FLOW_NEEDS_QUOTES),
+    (r"^[^\[{]*+[\[{].*[,:] ++[:?]\S", _FLOW_NEEDS_QUOTES),
     (r"^%YAML", "confold reads YAML 1.2. Remove the line."),
     (r"\{\{", "Text that starts with {{ needs quotes, or the template was not rendered."),
 ]
@@ -59,22 +59,26 @@ def _check(text: str, events: Iterator[Any]) -> None:
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise too_deep()
-        start, problem = event.start_mark, None
-        if type(event) is yaml.ScalarEvent and not event.style:
-            if re.search(_NO_BREAK_IN_SYNTAX, event.value):
-                problem = errors.NO_BREAK_SPACE
-            elif event.value.startswith("\ufeff"):
-                problem = "It has a byte-order mark, as files that were joined can. Delete it."
-        elif type(event) is yaml.MappingStartEvent and event.flow_style:
-            problem = re.match(r"\?\S", text[start.index : start.index + 2]) and _FLOW_NEEDS_QUOTES
-        if problem:
-            raise ParseError(f"invalid YAML at line {start.line + 1}. {problem}")
+        if problem := _misreading(text, event):
+            raise ParseError(f"invalid YAML at line {event.start_mark.line + 1}. {problem}")
+
+
+def _misreading(text: str, event: Any) -> str | None:
+    if type(event) is yaml.ScalarEvent and not event.style:
+        if re.search(_NO_BREAK_IN_SYNTAX, event.value):
+            return errors.NO_BREAK_SPACE
+        if event.value.startswith("\ufeff"):
+            return "It has a byte-order mark, as files that were joined can. Delete it."
+    if type(event) is yaml.MappingStartEvent and event.flow_style:
+        start = event.start_mark.index
+        return _FLOW_NEEDS_QUOTES if re.match(r"\?\S", text[start : start + 2]) else None
+    return None
 
 
 def consume(text: str, reader: Callable[[Iterator[Any]], T]) -> T:
     """Return what `reader` makes of the events of `text`.
 
-    libyaml is twenty times as fast as ruamel.yaml, but refuses some valid YAML 1.2, such as an
+    libyaml is over ten times as fast as ruamel.yaml, but refuses some valid YAML 1.2, such as an
     anchor with a dot in its name.
     """
     try:
