@@ -6,6 +6,7 @@ import pickle
 import pty
 import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import confold
 from confold import Source
 from support.leaks import CANARY, fails
+from support.waiting import eventually
 
 TOKEN = CANARY + "A1" * 12
 SHAPES = {
@@ -182,6 +184,8 @@ def test_a_value_typed_at_a_terminal_is_not_echoed(write):
     with subprocess.Popen(
         command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True
     ):
+        # click 8.2 prompts before it turns the echo off, which drops whatever was typed by then.
+        eventually(lambda: not termios.tcgetattr(theirs)[3] & termios.ECHO)
         screen = b""
         while b"Value:" not in screen:
             screen += os.read(ours, 1024)
