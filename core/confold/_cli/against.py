@@ -198,7 +198,6 @@ def _sides(pairs: Sequence[_Pair], commit: Commit) -> tuple[list[LoadPlan], list
     sources = list(dict.fromkeys(first.values()))
     current = {first[one] for plan in news for one in plan.sources}
     with closing(Session("fold")) as session:
-        # A local backend that has a scope reads the files at its source's path.
         answers = session.call(sources, lambda backend, _: reads_files(backend))
         files = {one for one, answer in zip(sources, answers, strict=True) if answer is True}
         former = {first[one]: None for plan in olds for one in plan.sources}

@@ -71,8 +71,7 @@ class Namer:
                 leaf.move(leaf.path, "")
 
     def _placed(self, leaf: Leaf, mounts: list[Keys], gate: Filtered) -> Leaf:
-        stored = leaf.stored
-        paths = [path for mount in mounts for path in self._paths(leaf, stored, mount)]
+        paths = [path for mount in mounts for path in self._paths(leaf, mount)]
         for path in paths:
             keys = leading_keys(path) if leaf.provenance.names == "paths" else path
             try:
@@ -80,10 +79,10 @@ class Namer:
                 if len(paths) > 1:
                     choices = " or ".join(sorted(map(format_path, paths)))
                     advice = "Put two underscores between keys, and spell each key as it is."
-                    name = leaf.provenance.mount[-1] if len(mounts) > 1 else stored[0]
+                    name = leaf.provenance.mount[-1] if len(mounts) > 1 else leaf.stored[0]
                     raise ParseError(f"{name} could mean {choices}. {advice}")
                 if leaf.provenance.names == "paths":
-                    self._speller.refuse_twin(leading_keys(parse_path(stored[0])))
+                    self._speller.refuse_twin(leading_keys(parse_path(leaf.stored[0])))
                 plain = len(keys) == len(path) and not self._tree.root
                 return leaf if plain else self._beneath_leaf(leaf, path)
             except ConfigError as error:
@@ -106,24 +105,25 @@ class Namer:
         if key != leaf.key or parent != leaf.parent:
             leaf.move(self._parents.setdefault(parent, parent), key)
 
-    def _paths(self, leaf: Leaf, stored: Keys, mount: Keys) -> list[Any]:
+    def _paths(self, leaf: Leaf, mount: Keys) -> list[Any]:
         """Return each path that a leaf's stored keys could mean."""
+        stored = leaf.stored
         match leaf.provenance.names:
             case "env":
-                return self._env_paths(leaf, stored, mount)
+                return self._env_paths(leaf, mount)
             case "dotted":
                 return [mount + self._without_brackets(mount, split_keys(stored, "."))]
             case "paths":
                 return [(*mount, *(s for s in parse_path(stored[0]) if s is not ...), *stored[1:])]
         return [mount + stored]
 
-    def _env_paths(self, leaf: Leaf, stored: Keys, mount: Keys) -> list[Keys]:
+    def _env_paths(self, leaf: Leaf, mount: Keys) -> list[Keys]:
         if self._tree.case == "exact" and (name := leaf.variable) and not name.islower():
             # HTTP_PROXY beside http_proxy keeps its capitals, and so do those that override it.
             as_written = split_keys([name], "__")
             if name.lower() in self._twins or self._tree.find(as_written) is not None:
                 return [as_written]
-        return self._spelled(mount, env_keys(stored, leaf.provenance.prefix))
+        return self._spelled(mount, env_keys(leaf.stored, leaf.provenance.prefix))
 
     def _spelled(self, mount: Keys, keys: Keys) -> list[Keys]:
         """Return each path that an env name spells in the lower layers, or else its own."""

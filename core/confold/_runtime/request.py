@@ -139,7 +139,7 @@ class Request:
         # This thread works too, and hands work to others only while the pool has them to spare.
         def work() -> None:
             while not errors:
-                if len(waiting) > 1 and len(helpers) + 1 < self.concurrency:
+                if len(waiting) > 1:
                     helper = Job(work, self.remaining(), self.job.lane)
                     helpers.extend([helper] * self._shared.pool.offer(helper))
                 try:
