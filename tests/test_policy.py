@@ -174,6 +174,10 @@ def test_a_wrong_assumption_is_refused(assumed):
     assert "--assume" in refusal("vault", "-s", f"{TREE}?kv_version=1", "--assume", assumed)
 
 
+def test_an_empty_assumption_reaches_no_plugin():
+    assert "NAME=VALUE" in refusal("vault", "-s", TREE, "--assume", "secret=")
+
+
 def test_namespaces_are_named_from_the_one_above_them_all():
     eu, us = (f"vault://kv/db?namespace=shop/{region}" for region in ("eu", "us"))
     assert paths("-s", eu) == ["kv/data/db"]

@@ -101,7 +101,8 @@ def _narrowed(choice: Choice, side: str) -> Choice:
     """Return the choice with a side's profile and vars: `prod,region=eu`, or with spaces."""
     words = re.split(r"[,\s]+(?=\w*=)", side)
     profile = choice.profile if "=" in words[0] else words.pop(0)
-    return choice._replace(profile=profile, vars={**choice.vars, **by_name(words, "one side")})
+    vars = by_name(words, "one side", empty_ok=True)
+    return choice._replace(profile=profile, vars={**choice.vars, **vars})
 
 
 def _lines(heading: str, rows: Sequence[Row]) -> Iterator[str]:

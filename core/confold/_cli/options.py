@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -181,22 +181,24 @@ def _only_one(context: click.Context, option: click.Parameter, given: Sequence[s
     return given[0] if given else None
 
 
-def by_name(given: Iterable[str], who: str, form: str = "NAME=VALUE") -> dict[str, str]:
+def by_name(
+    given: Iterable[str], who: str, form: str = "NAME=VALUE", *, empty_ok: bool = False
+) -> dict[str, str]:
     """Return the values of some `NAME=VALUE`. `who` gave them, and `form` is how they look."""
     values: dict[str, str] = {}
     for name, equals, value in (one.partition("=") for one in given):
-        if not (name and equals):
-            raise InvalidSourceError(f"{who} takes {form}, and one has no name or no =.")
+        if not (name and equals and (value or empty_ok)):
+            raise InvalidSourceError(f"{who} takes {form}, and one lacks a part of that.")
         if values.setdefault(name, value) != value:
             raise InvalidSourceError(f"{who} gives {name!r} two values. Remove one.")
     return values
 
 
 def named_values(
-    context: click.Context, option: click.Parameter, given: Sequence[str]
+    context: click.Context, option: click.Parameter, given: Sequence[str], *, empty_ok: bool = False
 ) -> dict[str, str]:
     """Be the callback of an option that takes `NAME=VALUE`, any number of times."""
-    return by_name(given, option.opts[0], option.metavar or "")
+    return by_name(given, option.opts[0], option.metavar or "", empty_ok=empty_ok)
 
 
 def never_offline(what: object) -> InvalidSourceError:
@@ -235,7 +237,11 @@ _OPTIONS = {
     "manifest": _option("-m --manifest", "FILE", _MANIFEST, type=_FILE),
     "profile": _option("-p --profile", "NAME", _PROFILE, completing.profiles),
     "vars": _option(
-        "--var vars", "NAME=VALUE...", _VAR, completing.variables, callback=named_values
+        "--var vars",
+        "NAME=VALUE...",
+        _VAR,
+        completing.variables,
+        callback=partial(named_values, empty_ok=True),
     ),
     "sources": _option("-s --source sources", "URL...", _SOURCE, type=_FILE),
     "skip": _option("--skip", "NAME...", "Leave a source out.", completing.sources),

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 def _files(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     files = named_values(context, option, given)
-    if not all(files.values()):
-        raise click.UsageError("--file takes NAME=PATH, as in --file TLS_KEY=tls.key.")
     if files and not hasattr(os, "memfd_create"):
         raise click.UsageError(
             "--file needs Linux. Write the file with `confold get PATH -o FILE`."
